@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a modelled NIC needs from the world around it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace strider::sim {
+
+// An Ethernet frame without its FCS, or a whole InfiniBand packet from LRH to VCRC.
+using Frame = std::span<const uint8_t>;
+using MacAddress = std::array<uint8_t, 6>;
+using Gid = std::array<uint8_t, 16>;
+
+struct PortState {
+    bool link_up = true;
+    uint32_t mtu = 1500;  // the netdev's on Ethernet, the IB MTU in bytes on InfiniBand
+    uint16_t lid = 0;
+    Gid gid{};
+};
+
+// The kernel's QP of one IPoIB netdev.
+struct IpoibInterface {
+    uint32_t qpn = 0;
+    uint32_t qkey = 0;
+    uint16_t pkey = 0xffff;
+    uint16_t pkey_index = 0;
+    bool up = true;
+};
+
+// No method may call back into a NIC: frames for one are queued and offered later.
+class NicHost {
+public:
+    virtual ~NicHost() = default;
+
+    virtual void transmit(Frame frame) = 0;
+    // Offers a frame that no flow took to the netdev. False if its filters do not want it.
+    virtual bool pass_to_kernel(Frame frame) = 0;
+    // `message` starts with the rule, as in "R4: ...".
+    virtual void violation(std::string_view message) = 0;
+    // Called for each range written to host memory, while Nic::observe_dma_writes is on.
+    virtual void dma_written(const void* address, size_t length) = 0;
+
+    [[nodiscard]] virtual PortState port() const = 0;
+    // Whether the switch in front of a VF passes this destination, given its netdev's settings.
+    [[nodiscard]] virtual bool vf_accepts(const MacAddress& destination) const = 0;
+    [[nodiscard]] virtual std::optional<IpoibInterface> ipoib_interface(uint32_t qpn) const = 0;
+    // The netdev that has joined this InfiniBand multicast group, if one has.
+    [[nodiscard]] virtual std::optional<IpoibInterface> ipoib_member(const Gid& group) const = 0;
+};
+
+}  // namespace strider::sim

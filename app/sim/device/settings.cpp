@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/settings.h"
+
+#include <array>
+#include <cerrno>
+#include <limits>
+#include <random>
+
+namespace strider::sim {
+namespace {
+
+using Word = Knob::Word;
+using S = NicSettings;
+
+constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+constexpr std::array kBlockWords{Word{"mixed", kMixedBlocks}};
+constexpr std::array kUnderlayWords{Word{"eperm", EPERM}, Word{"einval", EINVAL}};
+constexpr std::array kMisbehaviourWords{
+    Word{"none", kBehave},
+    Word{"tso_sequence", kWrongTsoSequence},
+    Word{"tx_checksum", kWrongTxChecksum},
+    Word{"rx_checksum", kWrongRxChecksum},
+    Word{"stride_data", kCorruptStrides},
+    Word{"rss_hash", kWrongRssHash},
+    Word{"empw_loss", kLoseEmpwPacket},
+    Word{"mini_length", kWrongMiniLength},
+};
+
+constexpr Knob on_off(std::string_view name, int64_t S::*field, std::string_view help) {
+    return {name, field, 0, 1, {}, help};
+}
+
+constexpr std::array kKnobs{
+    Knob{"block", &S::block, 0, kLongestBlock, kBlockWords,
+         "completions in a compressed block; 0 never compresses"},
+    on_off("block_wrap", &S::block_wrap, "compressed blocks run across the end of the ring"),
+    on_off("junk", &S::junk, "fields that hardware leaves undefined hold junk"),
+    on_off("fetch_early", &S::fetch_early, "WQEs run once recorded, before their doorbell"),
+    on_off("oversize_cqe", &S::oversize_cqe, "a frame too long for its WQE gives an error CQE"),
+    on_off("pad_short", &S::pad_short, "sent frames are padded to 60 bytes"),
+    on_off("thread_domains", &S::thread_domains, "thread domains can be allocated"),
+    on_off("write_combining", &S::write_combining, "the host has write-combining, so BlueFlame"),
+    on_off("old_kernel", &S::old_kernel, "the kernel has no verbs ioctls and no RDMA netlink"),
+    on_off("net_raw", &S::net_raw, "the process has CAP_NET_RAW"),
+    on_off("sys_rawio", &S::sys_rawio, "the process has CAP_SYS_RAWIO"),
+    Knob{"memlock", &S::memlock, 0, kNoLimit, {}, "bytes that may be pinned; 0 is no limit"},
+    on_off("striding", &S::striding, "the NIC has striding receive queues"),
+    on_off("compression", &S::compression, "the NIC has CQE compression"),
+    on_off("empw", &S::empw, "the NIC has enhanced multi-packet WQEs"),
+    on_off("tso", &S::tso, "the NIC has TCP segmentation"),
+    on_off("checksums", &S::checksums, "the NIC has checksum offloads"),
+    on_off("tunnels", &S::tunnels, "the NIC parses VXLAN, GRE and Geneve"),
+    on_off("swp", &S::swp, "the NIC has the software parser"),
+    on_off("pacing", &S::pacing, "the NIC has rate limits"),
+    Knob{"vendor", &S::vendor, 0, 0xffff, {}, "the vendor id that the device reports"},
+    on_off("grh_required", &S::grh_required, "the InfiniBand port needs a GRH on every packet"),
+    Knob{"underlay_errno", &S::underlay_errno, 0, 0, kUnderlayWords,
+         "underlay QPs are refused with this error"},
+    Knob{"fail_command",
+         &S::fail_command,
+         0,
+         kNoLimit,
+         {},
+         "the command that takes the `commands` counter to this value fails"},
+    Knob{"misbehave", &S::misbehave, 0, 0, kMisbehaviourWords, "a deliberate fault"},
+};
+
+}  // namespace
+
+std::span<const Knob> knobs() {
+    return kKnobs;
+}
+
+NicSettings seeded_settings(uint64_t seed, uint32_t index) {
+    NicSettings settings{.index = index, .seed = seed};
+    if (seed == 0) return settings;
+    std::mt19937_64 random(seed * 64 + index);
+    constexpr std::array<int64_t, 8> kBlocks{2,           8, 9, 16, 17, kLongestBlock, kMixedBlocks,
+                                             kMixedBlocks};
+    settings.block = kBlocks.at(random() % kBlocks.size());
+    settings.junk = 1;
+    settings.fetch_early = random() % 2 == 0;
+    settings.oversize_cqe = random() % 2 == 0;
+    settings.pad_short = random() % 2 == 0;
+    settings.thread_domains = random() % 4 != 0;
+    settings.write_combining = random() % 4 != 0;
+    return settings;
+}
+
+uint16_t pci_device_id(const NicSettings& settings) {
+    constexpr std::array<uint16_t, 3> kPhysicalFunctions{0x1013, 0x1017, 0x101d};
+    return kPhysicalFunctions.at(static_cast<size_t>(settings.model)) + (settings.vf ? 1 : 0);
+}
+
+std::string_view firmware_version(const NicSettings& settings) {
+    constexpr std::array kVersions{"12.28.2006", "16.35.2000", "22.36.1010"};
+    return kVersions.at(static_cast<size_t>(settings.model));
+}
+
+uint64_t node_guid(const NicSettings& settings) {
+    return 0x0200'00ff'fe00'0001 + settings.index;
+}
+
+}  // namespace strider::sim

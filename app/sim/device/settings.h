@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What kind of NIC is modelled and how it behaves. Plain data, so processes can share it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace strider::sim {
+
+enum class Model : uint8_t { kCx4, kCx5, kCx6dx };
+enum class Link : uint8_t { kEthernet, kInfiniband };
+
+constexpr int64_t kLongestBlock = 64;
+constexpr int64_t kMixedBlocks = -1;
+constexpr int64_t kMellanoxVendor = 0x15b3;
+
+// Deliberate faults, which show that a test of the NIC can fail.
+enum Misbehaviour : uint8_t {
+    kBehave,
+    kWrongTsoSequence,
+    kWrongTxChecksum,
+    kWrongRxChecksum,
+    kCorruptStrides,
+    kWrongRssHash,
+    kLoseEmpwPacket,
+    kWrongMiniLength,
+};
+
+// The defaults are a friendly ConnectX-5. knobs() describes every int64_t member.
+struct NicSettings {
+    Model model = Model::kCx5;
+    Link link = Link::kEthernet;
+    bool vf = false;
+    bool trap_uar = false;
+    uint32_t index = 0;  // N of mlx5_N
+    uint64_t seed = 0;
+
+    int64_t block = kLongestBlock;
+    int64_t block_wrap = 0;
+    int64_t junk = 0;
+    int64_t fetch_early = 0;
+    int64_t oversize_cqe = 1;
+    int64_t pad_short = 0;
+    int64_t thread_domains = 1;
+    int64_t write_combining = 1;
+    int64_t old_kernel = 0;
+    int64_t net_raw = 1;
+    int64_t sys_rawio = 1;
+    int64_t memlock = 0;
+    int64_t striding = 1;
+    int64_t compression = 1;
+    int64_t empw = 1;
+    int64_t tso = 1;
+    int64_t checksums = 1;
+    int64_t tunnels = 1;
+    int64_t swp = 1;
+    int64_t pacing = 1;
+    int64_t vendor = kMellanoxVendor;
+    int64_t grh_required = 0;
+    int64_t underlay_errno = 0;
+    int64_t fail_command = 0;
+    int64_t misbehave = kBehave;
+};
+
+// A SPEC key whose value is a number from `min` to `max`, or one of `words`.
+struct Knob {
+    struct Word {
+        std::string_view text;
+        int64_t value;
+    };
+    std::string_view name;
+    int64_t NicSettings::*field;
+    int64_t min;
+    int64_t max;
+    std::span<const Word> words;
+    std::string_view help;
+};
+
+std::span<const Knob> knobs();
+
+// The settings that a seed picks (0: the defaults). The user's SPEC is applied on top.
+NicSettings seeded_settings(uint64_t seed, uint32_t index);
+
+uint16_t pci_device_id(const NicSettings& settings);
+std::string_view firmware_version(const NicSettings& settings);
+uint64_t node_guid(const NicSettings& settings);
+
+}  // namespace strider::sim
