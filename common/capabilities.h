@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What one port of a NIC can do, as far as Verbs tells without DevX. Plain data.
+#pragma once
+
+#include <cstdint>
+
+struct ibv_context;
+struct ibv_pd;
+
+namespace strider {
+
+struct Bounds {
+    uint32_t min;
+    uint32_t max;
+    constexpr bool holds(uint32_t value) const { return min <= value && value <= max; }
+};
+
+struct Capabilities {
+    bool infiniband;
+    bool virtual_function;
+    bool needs_grh;  // every InfiniBand packet must carry one
+    uint16_t pci_device_id;
+    char firmware[64];
+
+    uint32_t max_queue_entries;  // work requests in a QP or WQ
+    uint32_t max_cq_entries;
+    uint32_t max_segments;  // in one work request
+
+    uint32_t min_inline;  // 0, or 18 where the NIC needs the L2 header in the WQE
+    bool enhanced_multi_packet;
+    uint32_t max_tso_payload;  // 0 without TSO
+    bool checksums;            // on this link layer, in both directions
+    bool software_parser;
+    bool software_parser_checksums;
+    bool software_parser_tso;
+    bool vxlan;  // tunnels that the NIC parses by itself
+    bool gre;
+    bool geneve;
+    Bounds rate_limit_kbps;  // all 0 without packet pacing
+
+    bool cqe_compression;
+    bool mini_cqe_hash;
+    bool mini_cqe_stride_index;
+    bool striding;
+    Bounds log_stride_size;
+    Bounds log_stride_count;
+    bool vlan_strip;
+    bool scatter_fcs;
+    bool delay_drop;
+    bool end_padding;
+    uint64_t clock_khz;  // 0 without timestamps
+
+    uint32_t max_rss_table;    // entries; 0 without RSS
+    uint64_t rss_hash_fields;  // IBV_RX_HASH_*
+};
+
+// Throws an Error, also if the process may not create raw queues.
+Capabilities query_capabilities(ibv_pd* pd, uint8_t port);
+
+}  // namespace strider

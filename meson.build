@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: BSD-3-Clause
+project(
+    'strider', 'c', 'cpp',
+    version: '0.1.0',
+    license: 'BSD-3-Clause',
+    meson_version: '>=1.0',
+    default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: ['c', 'cpp'])
+root_include = include_directories('.')
+
+threads_dep = dependency('threads')
+ibverbs_dep = dependency('libibverbs')
+mlx5_dep = dependency('libmlx5')
+rdmacm_dep = dependency('librdmacm')
+mnl_dep = dependency('libmnl')
+
+subdir('common')
+if get_option('driver')
+    subdir('drivers/net/strider')
+endif
+if get_option('tools')
+    fmt_dep = dependency('fmt')
+    jansson_dep = dependency('jansson')
+    pcap_dep = dependency('libpcap')
+    subdir('app')
+endif
+if get_option('tests')
+    subdir('test')
+endif
