@@ -9,6 +9,8 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: ['c', 'cpp'])
+# DPDK's headers use forms of volatile that C++20 deprecates.
+add_project_arguments(cpp.get_supported_arguments('-Wno-volatile'), language: 'cpp')
 root_include = include_directories('.')
 
 threads_dep = dependency('threads')

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the RDMA ports of this machine, and picks the one that a user means.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/verbs.h"
+
+namespace strider {
+
+struct PortLocation {
+    std::string ibdev;
+    int kernel_index;  // stable while the device lives; -1 on a kernel without RDMA netlink
+    std::string pci;   // such as 0000:5e:00.0
+    int numa_node;     // -1 if unknown
+    uint8_t port;
+    std::string netdev;  // empty if there is none in this network namespace
+};
+
+// What the user said. Empty fields, and port 0, match anything.
+struct PortChoice {
+    std::string ibdev;
+    std::string pci;
+    std::string iface;
+    uint32_t port;
+};
+
+// Every port of every mlx5 device.
+std::vector<PortLocation> list_ports();
+
+// Throws an Error that lists the candidates unless exactly one fits.
+PortLocation find_port(const PortChoice& choice);
+
+ContextHandle open_device(const PortLocation& location);
+
+// The path of a file of the device's sysfs folder, such as "ports/1/hw_counters/out_of_buffer".
+std::string sysfs_path(ibv_context* context, const std::string& file);
+
+}  // namespace strider

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The kernel's network interface on a port. It owns the address, the MTU and the link.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/capabilities.h"
+#include "common/unique_fd.h"
+
+struct ifreq;
+
+namespace strider {
+
+struct NetdevState {
+    std::vector<uint8_t> address;  // 6 bytes, or 20 on InfiniBand
+    uint32_t mtu;
+    Bounds mtu_bounds;
+    bool up;
+    bool running;
+};
+
+// Every call asks the kernel, may wait for its RTNL lock, and throws an Error on failure.
+class Netdev {
+public:
+    explicit Netdev(const std::string& name);
+
+    // The index is what is kept, so that a rename does no harm.
+    unsigned index() const { return index_; }
+    std::string name() const;
+
+    NetdevState state() const;
+    void set_mtu(uint32_t mtu) const;
+    void set_up(bool up) const;
+
+    // Runs the ethtool command that `request` starts with. `action` names it in an error.
+    void ethtool(void* request, const char* action) const;
+
+private:
+    void control(unsigned long command, ifreq& request, const std::string& action) const;
+
+    unsigned index_;
+    UniqueFd socket_;
+};
+
+}  // namespace strider

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A stretch of the address space, and the stretches that DPDK knows.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+struct rte_mempool;
+
+namespace strider {
+
+struct Extent {
+    uintptr_t start;
+    uintptr_t end;
+
+    static Extent of(const void* address, uintptr_t bytes) {
+        const auto first = reinterpret_cast<uintptr_t>(address);
+        return {first, first + bytes};
+    }
+    uintptr_t length() const { return end - start; }
+    bool holds(Extent other) const { return start <= other.start && other.end <= end; }
+    bool overlaps(Extent other) const { return start < other.end && other.start < end; }
+};
+
+// The pages of EAL's heaps that hold `buffer`, or with `whole_run` all that adjoin them too.
+std::optional<Extent> heap_pages_around(Extent buffer, bool whole_run);
+
+// Where a pool keeps its objects, or the data of its mbufs if that is pinned outside them.
+std::vector<Extent> data_extents(rte_mempool& pool);
+
+// The data extent of any pool that holds `buffer`.
+std::optional<Extent> pool_extent_around(Extent buffer);
+
+}  // namespace strider

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Memory keys by data address, as the data path of any process sees them. Plain data.
+#pragma once
+
+#include <strider/big_endian.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace strider {
+
+struct KeyRange {
+    uintptr_t start;
+    uintptr_t length;  // 0 for no range
+    Be32 lkey;
+
+    bool covers(uintptr_t address, size_t bytes) const {
+        const uintptr_t offset = address - start;
+        return offset < length && bytes <= length - offset;
+    }
+    explicit operator bool() const { return length != 0; }
+};
+
+// Disjoint ranges in address order, read under a sequence lock. Only MemoryKeys writes it.
+class KeyTable {
+public:
+    // Changes whenever a range that was handed out may have become invalid.
+    uint32_t generation() const { return generation_.load(std::memory_order_acquire); }
+
+    // Registers memory that is new to the table. Gives no range if the memory is not EAL's, a
+    // mempool's or DMA-mapped, or cannot be registered.
+    KeyRange find(uintptr_t address, size_t bytes) noexcept;
+
+private:
+    friend class MemoryKeys;
+    KeyRange search(uintptr_t address, size_t bytes) const noexcept;
+
+    std::atomic<uint32_t> generation_;
+    std::atomic<uint32_t> sequence_;  // odd during a change
+    std::atomic<uint32_t> count_;
+    std::atomic<KeyRange*> ranges_;
+    uint16_t port_id_;
+};
+
+// A queue's last range. All zero but for `table` is a valid start.
+struct KeyCache {
+    KeyRange last;
+    uint32_t generation;
+    KeyTable* table;
+
+    // Once a burst, before `last` is used.
+    void refresh() noexcept {
+        const uint32_t current = table->generation();
+        if (current != generation) [[unlikely]] {
+            generation = current;
+            last = {};
+        }
+    }
+
+    // Makes `last` cover the buffer, if any key does.
+    bool reach(uintptr_t address, size_t bytes) noexcept {
+        if (last.covers(address, bytes)) [[likely]] {
+            return true;
+        }
+        const KeyRange found = table->find(address, bytes);
+        if (found) last = found;
+        return bool(found);
+    }
+};
+
+}  // namespace strider

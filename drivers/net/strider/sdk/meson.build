@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Finds DPDK, and the headers and tools that it gives to drivers.
+dpdk_dep = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+
+sdk_folder = get_option('dpdk_sdk')
+sdk_arguments = ['-DALLOW_INTERNAL_API', '-DALLOW_EXPERIMENTAL_API']
+if sdk_folder != ''
+    fs = import('fs')
+    if not fs.exists(sdk_folder / 'VERSION')
+        error('dpdk_sdk: @0@ is not a DPDK source folder'.format(sdk_folder))
+    endif
+    sdk_version = fs.read(sdk_folder / 'VERSION').strip()
+    if sdk_version != dpdk_dep.version()
+        error('dpdk_sdk holds DPDK @0@, but @1@ is installed'.format(sdk_version, dpdk_dep.version()))
+    endif
+    foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
+        sdk_arguments += '-isystem' + sdk_folder / folder
+    endforeach
+elif not cpp.has_header('ethdev_driver.h', dependencies: dpdk_dep)
+    error('DPDK\'s driver SDK headers are not installed. Use ./dev build, or pass',
+          '-Ddpdk_sdk=FOLDER with the source of DPDK', dpdk_dep.version())
+endif
+
+dpdk_libdir = dpdk_dep.get_variable('libdir')
+dpdk_sdk_dep = declare_dependency(
+    compile_args: sdk_arguments,
+    dependencies: [dpdk_dep, cpp.find_library('rte_bus_vdev', dirs: dpdk_libdir)],
+)

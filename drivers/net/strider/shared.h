@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The part of a port that every process sees: rte_eth_dev_data::dev_private. Plain data.
+#pragma once
+
+#include <ethdev_driver.h>
+
+#include <array>
+
+#include "common/capabilities.h"
+#include "drivers/net/strider/counters.h"
+#include "drivers/net/strider/memory/key_table.h"
+#include "drivers/net/strider/options.h"
+
+namespace strider {
+
+constexpr uint16_t kMaxQueues = 256;  // in each direction
+constexpr uint16_t kMaxMacAddresses = 128;
+
+struct RssSettings {
+    std::array<uint8_t, 40> key;
+    uint64_t types;
+    uint16_t table_size;
+    std::array<uint16_t, 512> table;
+};
+
+struct PortShared {
+    Options options;
+    Capabilities capabilities;
+    char ibdev[64];
+    char pci[16];
+    uint8_t port_number;
+    uint32_t netdev_index;
+    Bounds mtu_bounds;
+    uint32_t link_speeds;  // RTE_ETH_LINK_SPEED_*
+    bool removed;          // the device is gone, by a firmware reset or an unplug
+
+    KeyTable keys;
+    RssSettings rss;
+
+    // Made by Port::rx_counters() and tx_counters() on first use, and kept until the port closes.
+    std::array<RxCounters*, kMaxQueues> rx_counters;
+    std::array<TxCounters*, kMaxQueues> tx_counters;
+};
+
+inline PortShared& shared_of(const rte_eth_dev& dev) {
+    return *static_cast<PortShared*>(dev.data->dev_private);
+}
+
+}  // namespace strider
