@@ -5,11 +5,12 @@ dpdk_dep = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 sdk_folder = get_option('dpdk_sdk')
 sdk_arguments = ['-DALLOW_INTERNAL_API', '-DALLOW_EXPERIMENTAL_API']
 if sdk_folder != ''
-    fs = import('fs')
-    if not fs.exists(sdk_folder / 'VERSION')
+    # The fs module refuses files below the build folder, where ./dev keeps the SDK.
+    version_file = run_command('cat', sdk_folder / 'VERSION', check: false)
+    if version_file.returncode() != 0
         error('dpdk_sdk: @0@ is not a DPDK source folder'.format(sdk_folder))
     endif
-    sdk_version = fs.read(sdk_folder / 'VERSION').strip()
+    sdk_version = version_file.stdout().strip()
     if sdk_version != dpdk_dep.version()
         error('dpdk_sdk holds DPDK @0@, but @1@ is installed'.format(sdk_version, dpdk_dep.version()))
     endif
