@@ -26,12 +26,25 @@ enum class TxCounter : uint8_t {
     kPackets,
     kBytes,
     kRecoveries,
+    kUnconfirmed,
     kUnknownMemory,
+    kBadLength,
+    kTooManySegments,
+    kBadHeaders,
+    kUnsupportedOffload,
     kFlushed,
     kCount,
     kFirstError = kUnknownMemory,
 };
-constexpr std::array kTxCounterNames{"packets", "bytes", "recoveries", "unknown_memory_errors",
+constexpr std::array kTxCounterNames{"packets",
+                                     "bytes",
+                                     "recoveries",
+                                     "unconfirmed",
+                                     "unknown_memory_errors",
+                                     "length_errors",
+                                     "too_many_segments_errors",
+                                     "header_errors",
+                                     "offload_errors",
                                      "flushed_errors"};
 
 static_assert(kRxCounterNames.size() == size_t(RxCounter::kCount));

@@ -43,9 +43,10 @@ private:
     uint16_t port_id_;
 };
 
-// A queue's last range. All zero but for `table` is a valid start.
+// A queue's last two ranges. All zero but for `table` is a valid start.
 struct KeyCache {
     KeyRange last;
+    KeyRange previous;
     uint32_t generation;
     KeyTable* table;
 
@@ -54,7 +55,7 @@ struct KeyCache {
         const uint32_t current = table->generation();
         if (current != generation) [[unlikely]] {
             generation = current;
-            last = {};
+            last = previous = {};
         }
     }
 
@@ -63,9 +64,12 @@ struct KeyCache {
         if (last.covers(address, bytes)) [[likely]] {
             return true;
         }
-        const KeyRange found = table->find(address, bytes);
-        if (found) last = found;
-        return bool(found);
+        const KeyRange found =
+            previous.covers(address, bytes) ? previous : table->find(address, bytes);
+        if (!found) return false;
+        previous = last;
+        last = found;
+        return true;
     }
 };
 

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Works on a mempool's per-core cache in place. The only code that knows DPDK's layout of it.
+#pragma once
+
+#include <rte_mbuf.h>
+#include <rte_mempool.h>
+#include <rte_version.h>
+#include <strider/wqe.h>
+
+namespace strider {
+
+// This thread's cache of one pool. Make one for each burst, since a queue may change threads.
+class PoolCache {
+public:
+    explicit PoolCache(rte_mempool* pool, unsigned lcore = rte_lcore_id()) : pool_(pool) {
+        // A pool that keeps statistics or cookies must see every call.
+#if !defined(RTE_LIBRTE_MEMPOOL_DEBUG) && !defined(RTE_LIBRTE_MEMPOOL_STATS)
+        if (pool->cache_size != 0 && lcore < RTE_MAX_LCORE) cache_ = &pool->local_cache[lcore];
+#endif
+    }
+
+    // Takes `count` raw mbufs, to be read before the pool is next used. Null if the cache holds too
+    // few: rte_mempool_get_bulk() then refills it.
+    rte_mbuf** take(uint32_t count) const {
+        if (cache_ == nullptr || cache_->len < count) [[unlikely]]
+            return nullptr;
+        cache_->len -= count;
+        return top();
+    }
+
+    // The mbufs must be as rte_pktmbuf_prefree_seg() leaves them.
+    void put(rte_mbuf* const* mbufs, uint32_t count) const {
+        if (cache_ == nullptr || cache_->len + count > capacity()) [[unlikely]]
+            return overflow(pool_, mbufs, count);
+        rte_mbuf** to = top();
+        cache_->len += count;
+        if (count == 1) {
+            *to = *mbufs;
+        } else {
+            copy_short(reinterpret_cast<std::byte*>(to), mbufs, count * sizeof(void*));
+        }
+    }
+
+private:
+    rte_mbuf** top() const { return reinterpret_cast<rte_mbuf**>(&cache_->objs[cache_->len]); }
+
+    uint32_t capacity() const {
+#if RTE_VERSION < RTE_VERSION_NUM(26, 0, 0, 0)
+        return cache_->flushthresh;
+#else
+        return cache_->size;
+#endif
+    }
+
+    [[gnu::noinline]] static void overflow(rte_mempool* pool, rte_mbuf* const* mbufs,
+                                           uint32_t count) {
+        rte_mempool_put_bulk(pool, reinterpret_cast<void* const*>(mbufs), count);
+    }
+
+    rte_mempool* pool_;
+    rte_mempool_cache* cache_ = nullptr;
+};
+
+}  // namespace strider
