@@ -1,3 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 driver_sources += files(
+    'burst.cpp',
+    'general_send.cpp',
+    'held_mbufs.cpp',
+    'mapped_registers.cpp',
+    'packet_plan.cpp',
+    'queue_owner.cpp',
+    'send_objects.cpp',
+    'settings.cpp',
+    'transmitter.cpp',
+    'tx_ops.cpp',
+    'wqe_summary.cpp',
 )

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A send queue as any process's bursts see it: how a burst begins and ends. Plain data.
+#pragma once
+
+#include <strider/completion_ring.h>
+#include <strider/doorbell.h>
+
+#include "drivers/net/strider/counters.h"
+#include "drivers/net/strider/memory/key_table.h"
+#include "drivers/net/strider/queue_gate.h"
+#include "drivers/net/strider/tx/held_mbufs.h"
+#include "drivers/net/strider/tx/settings.h"
+
+namespace strider {
+
+// A completion is asked for once this many mbufs, or this share of the ring, wait for one.
+constexpr uint32_t kMbufsPerCompletion = 32;
+constexpr uint32_t kCompletionsPerLap = 4;
+
+// A signalled WQE, and what its CQE will free. Nothing in a CQE is used as an index.
+struct Checkpoint {
+    uint32_t wqe;
+    uint32_t blocks;
+    uint32_t mbufs;
+};
+
+// Packets whose flags agree under `mask` can have the same Ethernet segment.
+struct PacketKind {
+    uint64_t mask;
+    uint64_t flags;
+    Offloads offloads;
+
+    bool includes(uint64_t packet_flags) const { return (packet_flags & mask) == flags; }
+};
+
+// How a secondary process maps the doorbell register.
+struct RegisterLocation {
+    uint64_t serial;  // of the QP, unique in the primary's life
+    int64_t page_offset;
+    bool reachable;
+};
+
+struct TxQueue {
+    QueueGate gate;
+    SendSettings settings;
+    SendRing ring;
+    uint32_t rung;  // ring.produced at the last doorbell
+    Doorbell doorbell;
+    std::byte* primary_register;
+    HeldMbufs held;
+    KeyCache keys;
+    PacketKind kind;  // the last one seen
+
+    CompletionRing completions;
+    Checkpoint* checkpoints;  // as many as CQEs
+    uint32_t requested;       // free-running counts of them
+    uint32_t reached;
+    Checkpoint last_request;
+
+    TxCounters* counters;
+    const Capabilities* nic;
+    const uint16_t* mtu;
+
+    uint16_t port_id;
+    uint16_t index;
+    bool deferred_start;
+    uint64_t offloads;
+    RegisterLocation location;
+
+    uint32_t longest_frame() const {
+        return __atomic_load_n(mtu, __ATOMIC_RELAXED) + kFrameOverhead;
+    }
+
+    // One block is always kept back, for a NOP that asks for a completion.
+    bool has_room(uint32_t units) const { return blocks_for(units) < ring.room(); }
+
+    // Frees what has been sent. If false, the queue is stopped or needs repair: touch nothing.
+    bool begin_burst() {
+        if (!gate.enter()) [[unlikely]]
+            return false;
+        if (!collect_completions()) [[unlikely]] {
+            gate.hand_over();
+            return false;
+        }
+        held.free_until(held.finished);
+        keys.refresh();
+        return true;
+    }
+
+    // One doorbell for the whole burst, of which `taken` packets out of `offered` were taken.
+    void end_burst(std::byte* doorbell_register, uint32_t taken, uint32_t offered) {
+        if (held.added - last_request.mbufs >= kMbufsPerCompletion ||
+            ring.produced - last_request.blocks >= ring.size / kCompletionsPerLap ||
+            taken != offered) {
+            request_completion();
+        }
+        if (ring.produced == rung) return;
+        rung = ring.produced;
+        if (offered == 1 && taken == 1 && doorbell.fits(ring)) {
+            return doorbell.push(ring, doorbell_register);
+        }
+        doorbell.ring(ring, doorbell_register);
+        // As net_mlx5 guesses: a burst that is a multiple of 64 is soon followed by another.
+        const bool more_follows = taken != 0 && taken % 64 == 0;
+        if (settings.flush == DoorbellFlush::kAlways ||
+            (settings.flush == DoorbellFlush::kUnlessMoreFollows && !more_follows)) {
+            doorbell_fence();
+        }
+    }
+
+    void count_sent(uint64_t frames, uint64_t bytes) const {
+        counters->add(TxCounter::kPackets, frames);
+        counters->add(TxCounter::kBytes, bytes);
+    }
+
+    void drop(rte_mbuf* packet, TxCounter cause) const {
+        counters->add(cause);
+        rte_pktmbuf_free(packet);
+    }
+
+    // False at a CQE that is not the next checkpoint's success, which stays for the repair to read.
+    bool collect_completions() {
+        const Cqe* cqe = completions.next();
+        if (cqe == nullptr) return true;
+        do {
+            const Checkpoint& next = checkpoints[reached & (completions.size - 1)];
+            if (opcode_of(cqe->op_own) != CqeOpcode::kSend || reached == requested ||
+                cqe->wqe_counter.host() != static_cast<uint16_t>(next.wqe)) [[unlikely]] {
+                return false;
+            }
+            ring.reclaimed = next.blocks;
+            held.finished = next.mbufs;
+            ++reached;
+            ++completions.consumed;
+        } while ((cqe = completions.next()) != nullptr);
+        completions.publish();
+        return true;
+    }
+
+    // Makes sure that a CQE will cover all that is in the ring, unless the CQ might overrun.
+    void request_completion() {
+        constexpr uint32_t kKeptForErrors = 2;
+        if (ring.produced == last_request.blocks) return;
+        if (requested - reached + kKeptForErrors >= completions.size) [[unlikely]]
+            return;
+        if (ring.produced == rung) [[unlikely]] {
+            std::byte* nop = ring.block(ring.produced);
+            ring.close(nop, nop + kUnitBytes, WqeOpcode::kNop, Report::kAlways);
+        }
+        ring.signal_newest();
+        last_request = {ring.newest, ring.produced, held.added};
+        checkpoints[requested++ & (completions.size - 1)] = last_request;
+    }
+
+    // Outside a burst: has the NIC report on everything sent. True if that took a new request.
+    bool ask_for_report(std::byte* doorbell_register) {
+        request_completion();
+        if (ring.produced == rung) return false;
+        end_burst(doorbell_register, 0, 0);
+        return true;
+    }
+};
+
+}  // namespace strider
