@@ -22,6 +22,18 @@ mnl_dep = dependency('libmnl')
 subdir('common')
 if get_option('driver')
     subdir('drivers/net/strider')
+    strider_libs = both_libraries(
+        'rte_net_strider',
+        link_whole: [driver_objects, common_lib],
+        dependencies: [dpdk_sdk_dep, rings_dep, mnl_dep, rdmacm_dep, threads_dep],
+        install: true,
+    )
+    # Nothing refers to a driver by name, so the linker has to be told to keep it.
+    strider_dep = declare_dependency(
+        link_with: strider_libs.get_shared_lib(),
+        link_args: '-Wl,--undefined=strider_probe',
+        dependencies: dpdk_dep,
+    )
 endif
 if get_option('tools')
     fmt_dep = dependency('fmt')

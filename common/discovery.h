@@ -12,11 +12,13 @@ namespace strider {
 
 struct PortLocation {
     std::string ibdev;
-    int kernel_index;  // stable while the device lives; -1 on a kernel without RDMA netlink
-    std::string pci;   // such as 0000:5e:00.0
-    int numa_node;     // -1 if unknown
+    int kernel_index;        // stable while the device lives; -1 on a kernel without RDMA netlink
+    std::string pci;         // such as 0000:5e:00.0
+    std::string bus_folder;  // in sysfs; it outlasts a firmware reset, but not an unplug
+    int numa_node;           // -1 if unknown
     uint8_t port;
     std::string netdev;  // empty if there is none in this network namespace
+    bool child;          // an IPoIB child interface, with a P_Key of its own
 };
 
 // What the user said. Empty fields, and port 0, match anything.
@@ -27,7 +29,7 @@ struct PortChoice {
     uint32_t port;
 };
 
-// Every port of every mlx5 device.
+// Every port of every mlx5 device; one with IPoIB child interfaces appears once for each.
 std::vector<PortLocation> list_ports();
 
 // Throws an Error that lists the candidates unless exactly one fits.

@@ -8,7 +8,11 @@ rings_dep = declare_dependency(
 install_subdir('include/strider', install_dir: get_option('includedir'))
 
 common_sources = files(
+    'capabilities.cpp',
+    'discovery.cpp',
     'error.cpp',
+    'netdev.cpp',
+    'netlink.cpp',
     'verbs.cpp',
 )
 common_lib = static_library(

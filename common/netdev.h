@@ -25,6 +25,7 @@ struct NetdevState {
 class Netdev {
 public:
     explicit Netdev(const std::string& name);
+    explicit Netdev(unsigned index);
 
     // The index is what is kept, so that a rename does no harm.
     unsigned index() const { return index_; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "drivers/net/strider/device.h"
+#include "drivers/net/strider/log.h"
 #include "drivers/net/strider/port_part.h"
 #include "drivers/net/strider/shared.h"
 
@@ -63,10 +64,14 @@ private:
     template <class Part>
     Part* add_part();
     void remove_parts() noexcept;
+    void publish_facts(const NetdevState& state);
+    void require_device() const;
+    void apply_mtu(uint16_t mtu);
 
     rte_eth_dev& dev_;
     Device device_;
     bool started_ = false;
+    LogLimiter tick_log_;
 
     std::vector<std::unique_ptr<PortPart>> parts_;
     MemoryKeys* keys_ = nullptr;

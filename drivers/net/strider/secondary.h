@@ -9,9 +9,8 @@
 
 namespace strider {
 
-// In the primary, while it has ports.
+// In the primary. It may be called again.
 void serve_secondaries();
-void stop_serving_secondaries() noexcept;
 
 // The port's uverbs descriptor, from which doorbell pages are mapped. Empty on failure.
 UniqueFd ask_for_command_fd(uint16_t port_id) noexcept;

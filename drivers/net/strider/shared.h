@@ -8,6 +8,7 @@
 
 #include "common/capabilities.h"
 #include "drivers/net/strider/counters.h"
+#include "drivers/net/strider/hardware_counters.h"
 #include "drivers/net/strider/memory/key_table.h"
 #include "drivers/net/strider/options.h"
 
@@ -27,8 +28,9 @@ struct PortShared {
     Options options;
     Capabilities capabilities;
     char ibdev[64];
-    char pci[16];
+    char pci[32];
     uint8_t port_number;
+    char child_interface[16];  // empty unless the port is on an IPoIB child
     uint32_t netdev_index;
     Bounds mtu_bounds;
     uint32_t link_speeds;  // RTE_ETH_LINK_SPEED_*
@@ -36,6 +38,7 @@ struct PortShared {
 
     KeyTable keys;
     RssSettings rss;
+    HardwareCounters hardware_counters;
 
     // Made by Port::rx_counters() and tx_counters() on first use, and kept until the port closes.
     std::array<RxCounters*, kMaxQueues> rx_counters;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -23,13 +24,19 @@ struct Extent {
     bool overlaps(Extent other) const { return start < other.end && other.start < end; }
 };
 
-// The pages of EAL's heaps that hold `buffer`, or with `whole_run` all that adjoin them too.
-std::optional<Extent> heap_pages_around(Extent buffer, bool whole_run);
+struct HeapSearch {
+    bool whole_run;       // take in every page that adjoins
+    bool external_heaps;  // also those of rte_malloc_heap_memory_add
+};
+
+// The pages of EAL's heaps that hold `buffer`.
+std::optional<Extent> heap_pages_around(Extent buffer, HeapSearch search);
+
+bool holds_mbufs(rte_mempool& pool);
 
 // Where a pool keeps its objects, or the data of its mbufs if that is pinned outside them.
 std::vector<Extent> data_extents(rte_mempool& pool);
 
-// The data extent of any pool that holds `buffer`.
-std::optional<Extent> pool_extent_around(Extent buffer);
+void for_each_pool(std::function<void(rte_mempool&)> visit);
 
 }  // namespace strider

@@ -22,7 +22,7 @@ struct KeyRange {
     explicit operator bool() const { return length != 0; }
 };
 
-// Disjoint ranges in address order, read under a sequence lock. Only MemoryKeys writes it.
+// Disjoint ranges in address order, read under a sequence lock. Only KeyTableWriter changes it.
 class KeyTable {
 public:
     // Changes whenever a range that was handed out may have become invalid.
@@ -32,9 +32,11 @@ public:
     // mempool's or DMA-mapped, or cannot be registered.
     KeyRange find(uintptr_t address, size_t bytes) noexcept;
 
-private:
-    friend class MemoryKeys;
+    // The same without registering.
     KeyRange search(uintptr_t address, size_t bytes) const noexcept;
+
+private:
+    friend class KeyTableWriter;
 
     std::atomic<uint32_t> generation_;
     std::atomic<uint32_t> sequence_;  // odd during a change

@@ -11,9 +11,8 @@
 #include "common/verbs.h"
 #include "drivers/net/strider/log.h"
 #include "drivers/net/strider/memory/extent.h"
-#include "drivers/net/strider/memory/key_table.h"
+#include "drivers/net/strider/memory/key_table_writer.h"
 #include "drivers/net/strider/port_part.h"
-#include "drivers/net/strider/shared_memory.h"
 
 namespace strider {
 
@@ -40,26 +39,29 @@ private:
     struct Region {
         MrHandle mr;
         std::vector<Extent> live;
+        const rte_mempool* owner;  // if only this pool's end tells that the memory has gone
     };
 
     static void on_memory_event(rte_mem_event event, const void* address, size_t bytes, void* self);
     static void on_pool_event(rte_mempool_event event, rte_mempool* pool, void* self);
 
-    KeyRange reach(Extent buffer, Extent whole);
-    KeyRange add(Extent memory);
+    std::optional<Extent> heap_pages(Extent buffer, bool whole_run) const;
+    KeyRange recall(Extent buffer);
+    KeyRange cover(Extent buffer, const rte_mempool* pool);
+    KeyRange add(Extent memory, const rte_mempool* owner, uint64_t frees_seen);
     void forget(Extent memory) noexcept;
-    void reserve_ranges();
-    void publish(Extent replaced, KeyRange added);
+    void forget_pool(const rte_mempool* pool) noexcept;
+    void make_room();
 
     Port& port_;
-    KeyTable& table_;
     LogLimiter failure_log_;
+    bool hears_of_frees_ = false;
+    std::atomic<uint64_t> frees_ = 0;
 
     // EAL calls forget() with its own locks held, so nothing may call into EAL under this one.
     std::mutex mutex_;
     std::vector<Region> regions_;
-    size_t capacity_ = 0;
-    std::vector<SharedPtr<KeyRange>> arrays_;  // a reader may still be in an outgrown one
+    KeyTableWriter table_;
 };
 
 }  // namespace strider

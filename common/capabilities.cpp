@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "common/capabilities.h"
+
+#include <strider/big_endian.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/verbs.h"
+
+namespace strider {
+namespace {
+
+constexpr uint32_t kL2HeaderBytes = 18;
+
+bool is_connectx4(uint16_t pci_id) {
+    return pci_id >= 0x1013 && pci_id <= 0x1016;
+}
+
+bool is_virtual_function(uint16_t pci_id) {
+    constexpr std::array kIds{0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e, 0xa2d3};
+    return std::find(kIds.begin(), kIds.end(), pci_id) != kIds.end();
+}
+
+// The kernel tells libmlx5 the port's inline mode, and no query passes it on. So let the library
+// build one send on a scratch queue, see how much it inlined, and abort it.
+uint32_t library_min_inline(ibv_pd* pd) {
+    const CqHandle cq(created(ibv_create_cq(pd->context, 1, nullptr, nullptr, 0), "create a CQ"));
+    ibv_qp_init_attr_ex attributes{
+        .send_cq = cq.get(),
+        .recv_cq = cq.get(),
+        .cap = {.max_send_wr = 1, .max_send_sge = 1},
+        .qp_type = IBV_QPT_RAW_PACKET,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .pd = pd,
+        .send_ops_flags = IBV_QP_EX_WITH_SEND};
+    const QpHandle qp(
+        created(ibv_create_qp_ex(pd->context, &attributes), "create a raw-packet queue"));
+    mlx5dv_qp rings{};
+    mlx5dv_obj object{.qp = {qp.get(), &rings}};
+    check(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP), "find a queue's ring");
+
+    const std::array<char, 64> frame{};
+    ibv_qp_ex* sender = ibv_qp_to_qp_ex(qp.get());
+    ibv_wr_start(sender);
+    sender->wr_flags = 0;
+    ibv_wr_send(sender);
+    ibv_wr_set_sge(sender, 0, reinterpret_cast<uintptr_t>(frame.data()), frame.size());
+    Be16 inlined;
+    std::memcpy(&inlined,
+                static_cast<char*>(rings.sq.buf) + sizeof(mlx5_wqe_ctrl_seg) +
+                    offsetof(mlx5_wqe_eth_seg, inline_hdr_sz),
+                sizeof inlined);
+    ibv_wr_abort(sender);
+    return inlined.host();
+}
+
+void add_verbs_facts(Capabilities& can, ibv_context* context) {
+    ibv_device_attr_ex device{};
+    check(ibv_query_device_ex(context, nullptr, &device), "query the device");
+    const auto raw_packet = [](uint32_t types) {
+        return ibv_is_qpt_supported(types, IBV_QPT_RAW_PACKET) != 0;
+    };
+    can.pci_device_id = device.orig_attr.vendor_part_id;
+    can.virtual_function = is_virtual_function(can.pci_device_id);
+    std::memcpy(can.firmware, device.orig_attr.fw_ver, sizeof can.firmware - 1);
+    can.max_queue_entries = device.orig_attr.max_qp_wr;
+    can.max_cq_entries = device.orig_attr.max_cqe;
+    can.max_segments = device.orig_attr.max_sge;
+    can.clock_khz = device.hca_core_clock;
+    can.end_padding = device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING;
+    can.checksums = device.device_cap_flags_ex &
+                    (can.infiniband ? IBV_DEVICE_UD_IP_CSUM : IBV_DEVICE_RAW_IP_CSUM);
+    if (can.infiniband) return;
+
+    if (raw_packet(device.tso_caps.supported_qpts)) can.max_tso_payload = device.tso_caps.max_tso;
+    if (raw_packet(device.packet_pacing_caps.supported_qpts)) {
+        can.rate_limit_kbps = {device.packet_pacing_caps.qp_rate_limit_min,
+                               device.packet_pacing_caps.qp_rate_limit_max};
+    }
+    if (raw_packet(device.rss_caps.supported_qpts)) {
+        can.max_rss_table = device.rss_caps.max_rwq_indirection_table_size;
+        can.rss_hash_fields = device.rss_caps.rx_hash_fields_mask;
+    }
+    can.vlan_strip = device.raw_packet_caps & IBV_RAW_PACKET_CAP_CVLAN_STRIPPING;
+    can.scatter_fcs = device.raw_packet_caps & IBV_RAW_PACKET_CAP_SCATTER_FCS;
+    can.delay_drop = device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP;
+}
+
+void add_ethernet_facts(Capabilities& can, ibv_context* context) {
+    // A part that the library does not fill in stays zero, which reads as unsupported.
+    mlx5dv_context device{.comp_mask = MLX5DV_CONTEXT_MASK_CQE_COMPRESION |
+                                       MLX5DV_CONTEXT_MASK_SWP | MLX5DV_CONTEXT_MASK_STRIDING_RQ |
+                                       MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS};
+    check(mlx5dv_query_device(context, &device), "query the device's mlx5 capabilities");
+    constexpr uint64_t kMultiPacket =
+        MLX5DV_CONTEXT_FLAGS_MPW_ALLOWED | MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW;
+    can.enhanced_multi_packet = (device.flags & kMultiPacket) == kMultiPacket;
+
+    const uint32_t parser = device.sw_parsing_caps.sw_parsing_offloads;
+    can.software_parser = parser & MLX5DV_SW_PARSING;
+    can.software_parser_checksums = parser & MLX5DV_SW_PARSING_CSUM;
+    can.software_parser_tso = parser & MLX5DV_SW_PARSING_LSO;
+    can.vxlan = device.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_VXLAN;
+    can.gre = device.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GRE;
+    can.geneve = device.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GENEVE;
+
+    can.cqe_compression = device.cqe_comp_caps.max_num != 0;
+    const uint32_t formats = can.cqe_compression ? device.cqe_comp_caps.supported_format : 0;
+    can.mini_cqe_hash = formats & MLX5DV_CQE_RES_FORMAT_HASH;
+    can.mini_cqe_stride_index = formats & MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX;
+
+    const mlx5dv_striding_rq_caps& strides = device.striding_rq_caps;
+    can.striding = ibv_is_qpt_supported(strides.supported_qpts, IBV_QPT_RAW_PACKET) != 0;
+    can.log_stride_size = {strides.min_single_stride_log_num_of_bytes,
+                           strides.max_single_stride_log_num_of_bytes};
+    can.log_stride_count = {strides.min_single_wqe_log_num_of_strides,
+                            strides.max_single_wqe_log_num_of_strides};
+}
+
+}  // namespace
+
+Capabilities query_capabilities(ibv_pd* pd, uint8_t port) {
+    ibv_port_attr link{};
+    check(ibv_query_port(pd->context, port, &link), "query the port");
+    Capabilities can{.infiniband = link.link_layer != IBV_LINK_LAYER_ETHERNET,
+                     .needs_grh = (link.flags & IBV_QPF_GRH_REQUIRED) != 0};
+    add_verbs_facts(can, pd->context);
+    if (can.infiniband) return can;
+
+    add_ethernet_facts(can, pd->context);
+    // net_mlx5 inlines on every ConnectX-4 whatever the kernel says, and more is never wrong.
+    const bool inlines = library_min_inline(pd) != 0 || is_connectx4(can.pci_device_id);
+    can.min_inline = inlines ? kL2HeaderBytes : 0;
+    return can;
+}
+
+}  // namespace strider

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/devargs.h"
+
+#include <rte_kvargs.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <set>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "common/capabilities.h"
+#include "drivers/net/strider/devarg_table.h"
+
+namespace strider {
+namespace {
+
+struct Devarg {
+    const char* name;
+    std::string PortChoice::*text;
+    uint32_t Options::*number;
+    Bounds bounds;
+};
+
+#define TEXT_ROW(key, meaning) {#key, &PortChoice::key},
+#define NUMBER_ROW(key, min, max, meaning) {#key, nullptr, &Options::key, {min, max}},
+constexpr Devarg kDevargs[] = {STRIDER_DEVARGS(TEXT_ROW, NUMBER_ROW)};
+
+constexpr std::pair<std::string_view, std::string_view> kOldNames[] = {
+    {"tx_db_nc", "sq_db_nc"},
+    {"txq_inline", "txq_inline_max"},
+    {"txq_max_inline_len", "txq_inline_mpw"},
+};
+
+constexpr std::string_view kIgnoredKeys[] = {
+    "dv_flow_en", "max_dump_files_num", "tx_vec_en", "txq_mpw_hdr_dseg_en", "txqs_max_vec",
+};
+
+constexpr std::pair<std::string_view, const char*> kDevxKeys[] = {
+    {"tx_pp", "timed sending"},
+    {"tx_skew", "timed sending"},
+    {"tx_burst_bound", "packet pacing"},
+    {"tx_typical_pkt_sz", "packet pacing"},
+    {"txq_mem_algn", "the placement of send queues"},
+    {"lro_timeout_usec", "LRO"},
+    {"hp_buf_log_sz", "hairpin queues"},
+    {"dv_esw_en", "the embedded switch"},
+    {"dv_xmeta_en", "flow metadata"},
+};
+
+std::string trimmed(std::string_view text) {
+    constexpr std::string_view kBlanks = " \t\r\n";
+    const size_t first = text.find_first_not_of(kBlanks);
+    if (first == std::string_view::npos) return {};
+    return std::string(text.substr(first, text.find_last_not_of(kBlanks) + 1 - first));
+}
+
+std::string lower_case(std::string text) {
+    for (char& letter : text) letter = char(std::tolower(static_cast<unsigned char>(letter)));
+    return text;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+    std::vector<size_t> row(to.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : from) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i < row.size(); ++i) {
+            const size_t replaced = diagonal + size_t(letter != to[i - 1]);
+            diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+        }
+    }
+    return row.back();
+}
+
+const Devarg& find_devarg(const std::string& key) {
+    std::string_view name = key;
+    for (const auto& [old_name, new_name] : kOldNames) {
+        if (name == old_name) name = new_name;
+    }
+    for (const auto& [devx_key, feature] : kDevxKeys) {
+        if (name != devx_key) continue;
+        fail(ENOTSUP,
+             "%s tunes %s in net_mlx5, through DevX, which strider does not use; remove it",
+             key.c_str(), feature);
+    }
+    if (name == "representor") {
+        fail(ENOTSUP, "representor: strider cannot drive switchdev representors; use the PF or VF");
+    }
+    const Devarg& nearest =
+        *std::min_element(std::begin(kDevargs), std::end(kDevargs), [&](auto& a, auto& b) {
+            return edit_distance(name, a.name) < edit_distance(name, b.name);
+        });
+    if (name != nearest.name) {
+        fail(EINVAL, "unknown devarg \"%s\"; the nearest is %s", key.c_str(), nearest.name);
+    }
+    return nearest;
+}
+
+uint32_t parse_number(const std::string& key, const std::string& value, Bounds bounds) {
+    const bool hexadecimal = lower_case(value).starts_with("0x");
+    const char* end = value.data() + value.size();
+    uint32_t number = 0;
+    const auto [stop, error] =
+        std::from_chars(value.data() + (hexadecimal ? 2 : 0), end, number, hexadecimal ? 16 : 10);
+    if (error != std::errc() || stop != end || !bounds.holds(number)) {
+        fail(EINVAL, "%s needs a whole number from %u to %u, not \"%s\"", key.c_str(), bounds.min,
+             bounds.max, value.c_str());
+    }
+    if (!hexadecimal && value.starts_with('0') && number > 7) {
+        fail(EINVAL, "%s=%s is ambiguous, since net_mlx5 reads it as octal; drop the leading zero",
+             key.c_str(), value.c_str());
+    }
+    return number;
+}
+
+}  // namespace
+
+Devargs parse_devargs(const char* text) {
+    const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> list(
+        rte_kvargs_parse(text != nullptr ? text : "", nullptr), rte_kvargs_free);
+    if (!list)
+        fail(EINVAL, "devargs must be a list of fewer than %d key=value pairs", RTE_KVARGS_MAX);
+
+    Devargs parsed{};
+    std::set<const Devarg*> seen;
+    for (const rte_kvargs_pair& pair : std::span(list->pairs, list->count)) {
+        const std::string key = lower_case(trimmed(pair.key != nullptr ? pair.key : ""));
+        const std::string value = trimmed(pair.value != nullptr ? pair.value : "");
+        if (std::count(std::begin(kIgnoredKeys), std::end(kIgnoredKeys), key) != 0) {
+            parse_number(key, value, {0, UINT16_MAX});
+            if (std::count(parsed.ignored.begin(), parsed.ignored.end(), key) != 0) {
+                fail(EINVAL, "%s is given twice", key.c_str());
+            }
+            parsed.ignored.push_back(key);
+            continue;
+        }
+        const Devarg& devarg = find_devarg(key);
+        if (!seen.insert(&devarg).second) fail(EINVAL, "%s is given twice", devarg.name);
+        if (devarg.number != nullptr) {
+            parsed.options.*devarg.number = parse_number(key, value, devarg.bounds);
+        } else if (value.empty()) {
+            fail(EINVAL, "%s needs a value", devarg.name);
+        } else {
+            parsed.choice.*devarg.text = value;
+        }
+    }
+    if (parsed.options.port != kAutomatic) parsed.choice.port = parsed.options.port;
+    return parsed;
+}
+
+}  // namespace strider

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Parses a vdev's argument string.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/discovery.h"
+#include "drivers/net/strider/options.h"
+
+namespace strider {
+
+struct Devargs {
+    PortChoice choice;
+    Options options;
+    std::vector<std::string> ignored;  // keys of net_mlx5 that have nothing to change here
+};
+
+// Throws an Error that names the key, and its range or the nearest valid key.
+Devargs parse_devargs(const char* text);
+
+}  // namespace strider

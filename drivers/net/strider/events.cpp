@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/events.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "drivers/net/strider/link.h"
+
+namespace strider {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLookInterval = 50ms;
+constexpr auto kLinkSettling = 2s;
+constexpr auto kLongestReset = 120s;
+
+}  // namespace
+
+void tell_application(const Port& port, rte_eth_event_type event) {
+    call_unlocked([&dev = port.dev(), device = port.dev().device, event] {
+        if (dev.device == device) rte_eth_dev_callback_process(&dev, event, nullptr);
+    });
+}
+
+PortEvents::PortEvents(Port& port)
+    : port_(port),
+      descriptor_(std::in_place, port.name(), port.context()->async_fd, [this] { read_events(); }),
+      ticks_(port.name(), Watch::kEveryTick, [this] { on_tick(); }) {}
+
+void PortEvents::read_events() {
+    ibv_async_event event;
+    // The library gives a short read no errno of its own.
+    for (errno = 0; ibv_get_async_event(port_.context(), &event) == 0; errno = 0) {
+        const std::unique_ptr<ibv_async_event, decltype(&ibv_ack_async_event)> acknowledged(
+            &event, ibv_ack_async_event);
+        if (event.event_type == IBV_EVENT_DEVICE_FATAL) return lose_device();
+        if (event.event_type == IBV_EVENT_PORT_ACTIVE || event.event_type == IBV_EVENT_PORT_ERR) {
+            link_settles_ = Clock::now() + kLinkSettling;
+            next_look_ = {};
+        }
+        port_.on_event(event);
+    }
+    if (errno != EAGAIN && errno != EINTR) lose_device();
+}
+
+void PortEvents::on_tick() {
+    port_.tick();
+    const Clock::time_point now = Clock::now();
+    if (now < next_look_) return;
+    next_look_ = now + kLookInterval;
+    if (give_up_at_) {
+        await_device();
+    } else if (now < link_settles_) {
+        refresh_link(port_);
+    }
+}
+
+void PortEvents::lose_device() {
+    descriptor_.reset();
+    port_.shared().removed = true;
+    give_up_at_ = Clock::now() + kLongestReset;
+    link_settles_ = {};
+    log(Log::kError, port_.name(), "%s has failed or been removed", port_.shared().ibdev);
+    refresh_link(port_);
+}
+
+// Both raise the same event. After a reset the device registers anew; an unplug takes it off the
+// bus.
+void PortEvents::await_device() {
+    const PortLocation& old = port_.location();
+    const std::vector<PortLocation> ports = list_ports();
+    const auto found = std::find_if(ports.begin(), ports.end(), [&](const PortLocation& port) {
+        return port.pci == old.pci && port.port == old.port && !port.netdev.empty();
+    });
+    seen_absent_ |= found == ports.end();
+    if (found != ports.end() && (seen_absent_ || found->kernel_index != old.kernel_index)) {
+        give_up_at_.reset();
+        log(Log::kNotice, port_.name(), "%s is back as %s; call rte_eth_dev_reset()",
+            old.pci.c_str(), found->ibdev.c_str());
+        tell_application(port_, RTE_ETH_EVENT_INTR_RESET);
+    } else if (access(old.bus_folder.c_str(), F_OK) != 0 || Clock::now() > *give_up_at_) {
+        give_up_at_.reset();
+        if (port_.data().dev_conf.intr_conf.rmv) tell_application(port_, RTE_ETH_EVENT_INTR_RMV);
+    }
+}
+
+}  // namespace strider

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The NIC's own counters, which the kernel keeps for the whole port and never resets. Plain data.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+namespace strider {
+
+class Netdev;
+
+// net_mlx5's name for each, and ethtool's.
+struct PortCounter {
+    const char* xstat;
+    const char* ethtool;
+};
+constexpr std::array<PortCounter, 22> kPortCounters{{
+    {"rx_unicast_packets", "rx_vport_unicast_packets"},
+    {"rx_unicast_bytes", "rx_vport_unicast_bytes"},
+    {"rx_multicast_packets", "rx_vport_multicast_packets"},
+    {"rx_multicast_bytes", "rx_vport_multicast_bytes"},
+    {"rx_broadcast_packets", "rx_vport_broadcast_packets"},
+    {"rx_broadcast_bytes", "rx_vport_broadcast_bytes"},
+    {"tx_unicast_packets", "tx_vport_unicast_packets"},
+    {"tx_unicast_bytes", "tx_vport_unicast_bytes"},
+    {"tx_multicast_packets", "tx_vport_multicast_packets"},
+    {"tx_multicast_bytes", "tx_vport_multicast_bytes"},
+    {"tx_broadcast_packets", "tx_vport_broadcast_packets"},
+    {"tx_broadcast_bytes", "tx_vport_broadcast_bytes"},
+    {"rx_phy_packets", "rx_packets_phy"},
+    {"rx_phy_bytes", "rx_bytes_phy"},
+    {"rx_phy_discard_packets", "rx_discards_phy"},
+    {"rx_phy_crc_errors", "rx_crc_errors_phy"},
+    {"rx_phy_in_range_len_errors", "rx_in_range_len_errors_phy"},
+    {"rx_phy_symbol_errors", "rx_symbol_err_phy"},
+    {"tx_phy_packets", "tx_packets_phy"},
+    {"tx_phy_bytes", "tx_bytes_phy"},
+    {"tx_phy_discard_packets", "tx_discards_phy"},
+    {"tx_phy_errors", "tx_errors_phy"},
+}};
+
+class HardwareCounters {
+public:
+    using Values = std::array<uint64_t, kPortCounters.size()>;
+
+    // Starts to follow a device. Packets missed on an earlier one stay counted.
+    void bind(const std::string& out_of_buffer_file, const Netdev& netdev);
+
+    // Packets that found no receive buffer. The last known figure if the device is gone.
+    uint64_t missed();
+    void reset_missed();
+
+    // A VF lacks the physical port's counters.
+    bool has(size_t counter) const { return (present_ >> counter & 1) != 0; }
+
+    // All 0 if the device is gone.
+    Values read(const Netdev& netdev) const;
+    void reset(const Netdev& netdev);
+
+private:
+    uint64_t missed_total();
+
+    char out_of_buffer_file_[256];
+    std::atomic<uint64_t> missed_total_;  // its low half is the NIC's 32-bit counter
+    std::atomic<uint64_t> missed_baseline_;
+    uint32_t present_;
+    Values baselines_;
+};
+
+}  // namespace strider

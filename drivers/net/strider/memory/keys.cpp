@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/memory/keys.h"
+
+#include <rte_errno.h>
+
+#include <algorithm>
+
+#include "drivers/net/strider/port.h"
+
+namespace strider {
+namespace {
+
+constexpr const char* kCallbackName = "strider";
+
+KeyRange range_of(Extent memory, const MrHandle& mr) {
+    return {memory.start, memory.length(), Be32::of(mr->lkey)};
+}
+
+void subtract(std::vector<Extent>& extents, Extent hole) {
+    std::vector<Extent> left;
+    for (const Extent extent : extents) {
+        const Extent before{extent.start, std::min(extent.end, hole.start)};
+        const Extent after{std::max(extent.start, hole.end), extent.end};
+        if (before.start < before.end) left.push_back(before);
+        if (after.start < after.end) left.push_back(after);
+    }
+    extents = std::move(left);
+}
+
+}  // namespace
+
+MemoryKeys::MemoryKeys(Port& port) : port_(port), table_(port.shared().keys, port.data().port_id) {
+    if (rte_mempool_event_callback_register(on_pool_event, this) != 0) {
+        fail_to("watch mempools", rte_errno);
+    }
+    // Legacy memory and --no-huge refuse this, and never free a page.
+    hears_of_frees_ = rte_mem_event_callback_register(kCallbackName, on_memory_event, this) == 0;
+    if (!hears_of_frees_ && rte_errno != ENOTSUP) {
+        const int error = rte_errno;
+        rte_mempool_event_callback_unregister(on_pool_event, this);
+        fail_to("watch DPDK's memory", error);
+    }
+}
+
+MemoryKeys::~MemoryKeys() {
+    if (hears_of_frees_) rte_mem_event_callback_unregister(kCallbackName, this);
+    rte_mempool_event_callback_unregister(on_pool_event, this);
+}
+
+void MemoryKeys::start() {
+    if (port_.options().mr_mempool_reg_en == 0) return;
+    for_each_pool([&](rte_mempool& pool) {
+        try {
+            if (holds_mbufs(pool)) register_pool(pool);
+        } catch (const Error& error) {
+            // This port may never see the pool.
+            log(Log::kWarning, port_.name(), "pool %s: %s", pool.name, error.what());
+        }
+    });
+}
+
+KeyRange MemoryKeys::register_pool(rte_mempool& pool) {
+    const std::vector<Extent> extents = data_extents(pool);
+    KeyRange last{};
+    for (const Extent extent : extents) last = cover(extent, &pool);
+    const auto covered = [&](Extent extent) { return last.covers(extent.start, extent.length()); };
+    return std::all_of(extents.begin(), extents.end(), covered) ? last : KeyRange{};
+}
+
+KeyRange MemoryKeys::register_buffer(Extent buffer) noexcept {
+    try {
+        if (const KeyRange known = recall(buffer)) return known;
+        const rte_mempool* owner = nullptr;
+        Extent needed = buffer;
+        for_each_pool([&](rte_mempool& pool) {
+            for (const Extent extent : data_extents(pool)) {
+                if (extent.holds(buffer)) std::tie(owner, needed) = std::pair(&pool, extent);
+            }
+        });
+        return cover(needed, owner);
+    } catch (const std::exception& error) {
+        if (failure_log_.allows()) log(Log::kError, port_.name(), "%s", error.what());
+        return {};
+    }
+}
+
+void MemoryKeys::map(Extent memory) {
+    if (memory.start >= memory.end) fail(EINVAL, "cannot map an empty stretch of memory");
+    if (heap_pages(memory, false)) {
+        cover(memory, nullptr);
+        return;
+    }
+    while (!add(memory, nullptr, frees_)) continue;
+}
+
+void MemoryKeys::unmap(Extent memory) {
+    if (heap_pages(memory, false)) return;
+    if (!recall(memory)) fail(EINVAL, "memory at %#lx is not mapped for this port", memory.start);
+    forget(memory);
+}
+
+std::optional<Extent> MemoryKeys::heap_pages(Extent buffer, bool whole_run) const {
+    return heap_pages_around(buffer, {.whole_run = whole_run, .external_heaps = hears_of_frees_});
+}
+
+// The key of memory that is registered already, even if a newer key has hidden it and gone.
+KeyRange MemoryKeys::recall(Extent buffer) {
+    if (const KeyRange known = table_.view().search(buffer.start, buffer.length())) return known;
+    make_room();
+    const std::scoped_lock lock(mutex_);
+    for (const Region& region : regions_) {
+        for (const Extent live : region.live) {
+            if (!live.holds(buffer)) continue;
+            table_.insert(range_of(live, region.mr));
+            return range_of(live, region.mr);
+        }
+    }
+    return {};
+}
+
+KeyRange MemoryKeys::cover(Extent buffer, const rte_mempool* pool) {
+    bool whole_run = port_.options().mr_ext_memseg_en != 0;
+    KeyRange range = recall(buffer);
+    while (!range) {
+        const uint64_t frees_seen = frees_;
+        const std::optional<Extent> pages = heap_pages(buffer, whole_run);
+        if (!pages && pool == nullptr) {
+            fail(EFAULT,
+                 "memory at %#lx is neither EAL's nor a mempool's, so its packets are dropped; "
+                 "announce it with rte_dev_dma_map()",
+                 buffer.start);
+        }
+        try {
+            range = pages ? add(*pages, nullptr, frees_seen) : add(buffer, pool, frees_seen);
+        } catch (const Error& error) {
+            // The whole run may be past the locked-memory limit where the buffer's pages are not.
+            if (error.code() != ENOMEM || !pages || !std::exchange(whole_run, false)) throw;
+        }
+    }
+    return range;
+}
+
+// Gives no range if DPDK freed memory after the caller looked, since that may have been part of it.
+KeyRange MemoryKeys::add(Extent memory, const rte_mempool* owner, uint64_t frees_seen) {
+    make_room();
+    MrHandle mr(ibv_reg_mr(port_.pd(), reinterpret_cast<void*>(memory.start), memory.length(),
+                           IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING));
+    const int error = errno;
+    const std::scoped_lock lock(mutex_);
+    if (frees_ != frees_seen) return {};
+    if (!mr) fail_to(format("register %lu bytes at %#lx", memory.length(), memory.start), error);
+    const KeyRange range = range_of(memory, mr);
+    regions_.push_back({std::move(mr), {memory}, owner});
+    table_.insert(range);
+    return range;
+}
+
+void MemoryKeys::make_room() {
+    const size_t capacity = [&] {
+        const std::scoped_lock lock(mutex_);
+        return table_.wanted_capacity();
+    }();
+    if (capacity == 0) return;
+    auto array = allocate_shared<KeyRange>("the table of memory keys", port_.data().numa_node,
+                                           capacity * sizeof(KeyRange));
+    const std::scoped_lock lock(mutex_);
+    table_.grow(array, capacity);
+}
+
+void MemoryKeys::forget(Extent memory) noexcept {
+    const std::scoped_lock lock(mutex_);
+    ++frees_;
+    table_.erase(memory);
+    for (Region& region : regions_) {
+        const auto overlaps = [&](Extent live) { return live.overlaps(memory); };
+        if (std::any_of(region.live.begin(), region.live.end(), overlaps)) {
+            subtract(region.live, memory);
+        }
+    }
+    std::erase_if(regions_, [](const Region& region) { return region.live.empty(); });
+}
+
+void MemoryKeys::forget_pool(const rte_mempool* pool) noexcept {
+    const std::scoped_lock lock(mutex_);
+    for (const Region& region : regions_) {
+        if (region.owner == pool) table_.erase_key(Be32::of(region.mr->lkey));
+    }
+    std::erase_if(regions_, [&](const Region& region) { return region.owner == pool; });
+}
+
+void MemoryKeys::on_memory_event(rte_mem_event event, const void* address, size_t bytes,
+                                 void* self) {
+    if (event == RTE_MEM_EVENT_FREE) {
+        static_cast<MemoryKeys*>(self)->forget(Extent::of(address, bytes));
+    }
+}
+
+void MemoryKeys::on_pool_event(rte_mempool_event event, rte_mempool* pool, void* self) {
+    if (event == RTE_MEMPOOL_EVENT_DESTROY) static_cast<MemoryKeys*>(self)->forget_pool(pool);
+}
+
+}  // namespace strider

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Registration. It is in C because DPDK's pmdinfogen finds nothing in a C++ object.
+#include <rte_log.h>
+#include <stdlib.h>
+
+#include "drivers/net/strider/devarg_table.h"
+#include "drivers/net/strider/lifecycle.h"
+
+static struct rte_vdev_driver strider_driver = {
+    .probe = strider_probe,
+    .remove = strider_remove,
+    .dma_map = strider_dma_map,
+    .dma_unmap = strider_dma_unmap,
+};
+
+#define TEXT(key, meaning) #key "=<string> "
+#define NUMBER(key, min, max, meaning) #key "=<" #min ".." #max "> "
+
+RTE_PMD_REGISTER_VDEV(net_strider, strider_driver);
+RTE_PMD_REGISTER_PARAM_STRING(net_strider, STRIDER_DEVARGS(TEXT, NUMBER));
+RTE_PMD_REGISTER_KMOD_DEP(net_strider, "* ib_uverbs & mlx5_core & mlx5_ib");
+RTE_LOG_REGISTER(strider_log_type, pmd.net.strider, NOTICE);
+
+// Without this, libibverbs leaks every object of a device that has been removed. It reads the
+// variable once, when any part of the process first lists devices.
+RTE_INIT(allow_cleanup_after_removal) {
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+}
