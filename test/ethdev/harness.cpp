@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "test/ethdev/harness.h"
+
+#include <rte_errno.h>
+#include <rte_malloc.h>
+
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+namespace strider::test {
+namespace {
+
+constexpr std::array kNics{"mlx5_0", "mlx5_1"};
+
+std::mutex log_mutex;
+std::string log_text;
+
+void capture_log() {
+    const auto append = [](void*, const char* text, size_t length) {
+        const std::scoped_lock lock(log_mutex);
+        log_text.append(text, length);
+        return ssize_t(length);
+    };
+    rte_openlog_stream(fopencookie(nullptr, "w", {.write = append}));
+}
+
+unsigned count_allocations() {
+    rte_malloc_socket_stats stats{};
+    rte_malloc_get_socket_stats(int(rte_socket_id()), &stats);
+    return stats.alloc_count;
+}
+
+void remove_vdev(const std::string& name) {
+    rte_eal_hotplug_remove("vdev", name.c_str());
+}
+
+}  // namespace
+
+Frame frame_of(const rte_mbuf& mbuf) {
+    Frame frame;
+    unsigned segments = 0;
+    for (const rte_mbuf* segment = &mbuf; segment != nullptr; segment = segment->next, ++segments) {
+        const auto* data = rte_pktmbuf_mtod(segment, const uint8_t*);
+        frame.insert(frame.end(), data, data + segment->data_len);
+    }
+    EXPECT_EQ(frame.size(), mbuf.pkt_len);
+    EXPECT_EQ(segments, mbuf.nb_segs);
+    return frame;
+}
+
+Frames frames_of(const Mbufs& mbufs) {
+    Frames frames;
+    for (const Mbuf& mbuf : mbufs) frames.push_back(frame_of(*mbuf));
+    return frames;
+}
+
+Mbuf make_mbuf(rte_mempool* pool, const Frame& frame, const std::vector<size_t>& segments) {
+    Mbuf head;
+    size_t done = 0;
+    for (size_t i = 0; !head || done < frame.size() || i < segments.size(); ++i) {
+        Mbuf segment(rte_pktmbuf_alloc(pool));
+        if (!segment) throw std::runtime_error("the test's pool is empty");
+        const size_t room = i < segments.size() ? segments[i] : rte_pktmbuf_tailroom(segment.get());
+        const size_t length = std::min(room, frame.size() - done);
+        char* data = rte_pktmbuf_append(segment.get(), length);
+        if (data == nullptr) throw std::runtime_error("a segment does not fit an mbuf");
+        std::copy_n(frame.data() + done, length, data);
+        done += length;
+        if (head) {
+            REQUIRE(rte_pktmbuf_chain(head.get(), segment.release()));
+        } else {
+            head = std::move(segment);
+        }
+    }
+    return head;
+}
+
+Mbufs make_mbufs(rte_mempool* pool, const Frames& frames) {
+    Mbufs mbufs;
+    for (const Frame& frame : frames) mbufs.push_back(make_mbuf(pool, frame));
+    return mbufs;
+}
+
+bool eventually(const std::function<bool()>& condition) {
+    using namespace std::chrono_literals;
+    const auto deadline = std::chrono::steady_clock::now() + 20s;
+    for (strider_sim_step(); !condition(); strider_sim_step()) {
+        if (std::chrono::steady_clock::now() > deadline) return false;
+        std::this_thread::sleep_for(1ms);
+    }
+    return true;
+}
+
+std::string take_log() {
+    const std::scoped_lock lock(log_mutex);
+    return std::exchange(log_text, {});
+}
+
+void require(int result, const char* call) {
+    if (result == 0) return;
+    throw std::runtime_error(call + (" gave " + std::to_string(result)) + "\n" + take_log());
+}
+
+TestPort::TestPort(std::string nic_name, std::string vdev_name, rte_mempool* default_pool)
+    : pool(default_pool), nic(std::move(nic_name)), vdev(std::move(vdev_name)) {
+    REQUIRE(rte_eth_dev_get_port_by_name(vdev.c_str(), &id));
+    rx_conf = info().default_rxconf;
+    tx_conf = info().default_txconf;
+    const auto keep = [](void* sent, const uint8_t* frame, size_t length) {
+        static_cast<Frames*>(sent)->emplace_back(frame, frame + length);
+    };
+    REQUIRE(strider_sim_on_transmit(nic.c_str(), keep, &sent_));
+}
+
+TestPort::~TestPort() {
+    remove_vdev(vdev);
+    strider_sim_on_transmit(nic.c_str(), nullptr, nullptr);
+}
+
+void TestPort::configure() {
+    REQUIRE(rte_eth_dev_configure(id, rx_queues, tx_queues, &conf));
+}
+
+void TestPort::set_up_queues() {
+    for (uint16_t queue = 0; queue < rx_queues; ++queue) {
+        REQUIRE(rte_eth_rx_queue_setup(id, queue, rx_descriptors, SOCKET_ID_ANY, &rx_conf, pool));
+    }
+    for (uint16_t queue = 0; queue < tx_queues; ++queue) {
+        REQUIRE(rte_eth_tx_queue_setup(id, queue, tx_descriptors, SOCKET_ID_ANY, &tx_conf));
+    }
+}
+
+void TestPort::start() {
+    configure();
+    set_up_queues();
+    REQUIRE(rte_eth_dev_start(id));
+}
+
+void TestPort::close() {
+    REQUIRE(rte_eth_dev_stop(id));
+    REQUIRE(rte_eth_dev_close(id));
+}
+
+void TestPort::arrive(const Frames& frames) const {
+    for (const Frame& frame : frames) {
+        REQUIRE(strider_sim_arrive(nic.c_str(), frame.data(), frame.size()));
+    }
+    strider_sim_step();
+}
+
+Mbufs TestPort::receive(uint16_t queue, uint16_t burst) const {
+    Mbufs mbufs;
+    std::vector<rte_mbuf*> received(burst);
+    // A burst may find only fillers or errors, so one empty poll does not end it.
+    for (int empty = 0; empty < 2;) {
+        const uint16_t count = rte_eth_rx_burst(id, queue, received.data(), burst);
+        for (uint16_t i = 0; i < count; ++i) mbufs.emplace_back(received[i]);
+        empty = count == 0 ? empty + 1 : 0;
+    }
+    return mbufs;
+}
+
+void TestPort::send(Mbufs mbufs, uint16_t queue, uint16_t burst) const {
+    std::vector<rte_mbuf*> packets;
+    for (const Mbuf& mbuf : mbufs) packets.push_back(mbuf.get());
+    for (size_t done = 0; done < packets.size(); strider_sim_step()) {
+        uint16_t taken = 0;
+        const bool moved = eventually([&] {
+            const auto count = uint16_t(std::min<size_t>(burst, packets.size() - done));
+            taken = rte_eth_tx_burst(id, queue, &packets[done], count);
+            return taken != 0;
+        });
+        if (!moved) throw std::runtime_error("the send queue has stalled\n" + take_log());
+        for (; taken != 0; --taken) std::ignore = mbufs[done++].release();
+    }
+}
+
+void TestPort::send(const Frames& frames, uint16_t queue) const {
+    send(make_mbufs(pool, frames), queue);
+}
+
+Frames TestPort::take_sent() {
+    strider_sim_step();
+    return std::exchange(sent_, {});
+}
+
+rte_eth_dev_info TestPort::info() const {
+    rte_eth_dev_info result;
+    REQUIRE(rte_eth_dev_info_get(id, &result));
+    return result;
+}
+
+rte_eth_stats TestPort::stats() const {
+    rte_eth_stats result;
+    REQUIRE(rte_eth_stats_get(id, &result));
+    return result;
+}
+
+uint64_t TestPort::xstat(const char* name) const {
+    uint64_t number = 0;
+    uint64_t value = 0;
+    require(rte_eth_xstats_get_id_by_name(id, name, &number), name);
+    REQUIRE(rte_eth_xstats_get_by_id(id, &number, &value, 1) - 1);
+    return value;
+}
+
+void PortTest::SetUp() {
+    for (const char* nic : kNics) REQUIRE(strider_sim_replace(nic, ""));
+    strider_sim_set_stepped(1);
+    allocations_before_ = count_allocations();
+    take_log();
+}
+
+void PortTest::TearDown() {
+    ports_.clear();
+    if (uint16_t id = 0; rte_eth_dev_get_port_by_name(kTrialName, &id) == 0)
+        remove_vdev(kTrialName);
+    for (rte_mempool* pool : pools_) {
+        EXPECT_EQ(rte_mempool_in_use_count(pool), 0U) << "mbufs of " << pool->name << " are lost";
+        rte_mempool_free(pool);
+    }
+    EXPECT_EQ(count_allocations(), allocations_before_) << "DPDK memory is lost";
+    for (const char* nic : kNics) EXPECT_EQ(strider_sim_counter(nic, "live_objects"), 0U) << nic;
+    std::array<char, 4096> violation{};
+    while (strider_sim_take_violation(violation.data(), violation.size()) != 0) {
+        ADD_FAILURE() << violation.data();
+    }
+    if (HasFailure()) std::fputs(take_log().c_str(), stdout);
+}
+
+TestPort& PortTest::probe(const std::string& devargs, const std::string& spec) {
+    const std::string nic = kNics.at(ports_.size());
+    const std::string vdev = "net_strider" + std::to_string(ports_.size());
+    REQUIRE(strider_sim_replace(nic.c_str(), spec.c_str()));
+    REQUIRE(rte_dev_probe((vdev + ",ibdev=" + nic + "," + devargs).c_str()));
+    return ports_.emplace_back(nic, vdev, default_pool());
+}
+
+int PortTest::try_probe(const std::string& devargs) {
+    return rte_dev_probe((kTrialName + ("," + devargs)).c_str());
+}
+
+rte_mempool* PortTest::make_pool(unsigned count, uint16_t data_room, unsigned cache) {
+    const std::string name = "pool" + std::to_string(pools_.size());
+    return adopt_pool(
+        rte_pktmbuf_pool_create(name.c_str(), count, cache, 0, data_room, SOCKET_ID_ANY));
+}
+
+rte_mempool* PortTest::adopt_pool(rte_mempool* pool) {
+    if (pool == nullptr)
+        throw std::runtime_error(std::string("no pool: ") + rte_strerror(rte_errno));
+    return pools_.emplace_back(pool);
+}
+
+rte_mempool* PortTest::default_pool() {
+    if (default_pool_ == nullptr) default_pool_ = make_pool(4095, RTE_MBUF_DEFAULT_BUF_SIZE, 256);
+    return default_pool_;
+}
+
+}  // namespace strider::test
+
+// Arguments that GoogleTest does not take go to EAL, in place of the defaults.
+int main(int argc, char** argv) {
+    testing::InitGoogleTest(&argc, argv);
+    std::vector<const char*> arguments(argv, argv + argc);
+    const std::string lcore = "-l" + std::to_string(sched_getcpu());
+    if (argc == 1) arguments.insert(arguments.end(), {"--no-huge", "-m", "512", "--no-shconf"});
+    arguments.insert(arguments.end(), {"--no-pci", "--no-telemetry", lcore.c_str()});
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    if (rte_eal_init(int(arguments.size()), const_cast<char**>(arguments.data())) < 0) return 1;
+    sched_setaffinity(0, sizeof cpus, &cpus);  // EAL's pinning would crowd parallel runs
+    strider::test::capture_log();
+    const int result = RUN_ALL_TESTS();
+    rte_eal_cleanup();
+    return result;
+}

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Tests of the driver through the ethdev API, on two modelled NICs that the test steps.
+//
+//     TEST_F(PortTest, Receives) {
+//         TestPort& port = probe("mprq_en=1", "model=cx4");
+//         port.start();
+//         port.arrive(make_frames(3));
+//         EXPECT_EQ(port.receive_frames(), make_frames(3));
+//     }
+//
+// After each test the ports are closed, and every pool must be full, with no rule broken, no object
+// left in the NIC and no DPDK memory lost.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rte_ethdev.h>
+#include <strider/sim.h>
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "test/support/frames.h"
+
+namespace strider::test {
+
+using testing::HasSubstr;
+
+struct MbufFree {
+    void operator()(rte_mbuf* mbuf) const { rte_pktmbuf_free(mbuf); }
+};
+using Mbuf = std::unique_ptr<rte_mbuf, MbufFree>;
+using Mbufs = std::vector<Mbuf>;
+
+// The bytes of a whole chain.
+Frame frame_of(const rte_mbuf& mbuf);
+Frames frames_of(const Mbufs& mbufs);
+
+// A chain with segments of these lengths, and the rest in as few more as will hold it.
+Mbuf make_mbuf(rte_mempool* pool, const Frame& frame, const std::vector<size_t>& segments = {});
+Mbufs make_mbufs(rte_mempool* pool, const Frames& frames);
+
+// Steps the model until the condition holds, as it will once the control thread has acted.
+[[nodiscard]] bool eventually(const std::function<bool()>& condition);
+
+// All that DPDK and the driver logged since the test began, or since the last call.
+std::string take_log();
+
+// Throws, and so fails the test, with the log, unless a DPDK call gave 0.
+void require(int result, const char* call);
+#define REQUIRE(call) ::strider::test::require(call, #call)
+
+class TestPort {
+public:
+    TestPort(std::string nic_name, std::string vdev_name, rte_mempool* default_pool);
+    TestPort(const TestPort&) = delete;
+    TestPort& operator=(const TestPort&) = delete;
+    ~TestPort();
+
+    // What configure() and set_up_queues() use. Change them first.
+    rte_eth_conf conf{};
+    rte_eth_rxconf rx_conf{};
+    rte_eth_txconf tx_conf{};
+    uint16_t rx_queues = 1;
+    uint16_t tx_queues = 1;
+    uint16_t rx_descriptors = 512;
+    uint16_t tx_descriptors = 512;
+    rte_mempool* pool;
+
+    const std::string nic;
+    const std::string vdev;
+    uint16_t id = RTE_MAX_ETHPORTS;
+
+    void configure();
+    void set_up_queues();
+    void start();  // all three steps
+    void close();  // stops the port too
+
+    // Puts the frames on the wire and steps the model.
+    void arrive(const Frames& frames) const;
+    // Polls until the queue is empty.
+    Mbufs receive(uint16_t queue = 0, uint16_t burst = 32) const;
+    Frames receive_frames(uint16_t queue = 0) const { return frames_of(receive(queue)); }
+
+    // Sends in bursts, stepping the model after each. Throws if the queue stalls.
+    void send(Mbufs mbufs, uint16_t queue = 0, uint16_t burst = 32) const;
+    void send(const Frames& frames, uint16_t queue = 0) const;
+    // What has left on the wire since the last call.
+    Frames take_sent();
+
+    rte_eth_dev_info info() const;
+    rte_eth_stats stats() const;
+    uint64_t xstat(const char* name) const;
+    uint64_t model_counter(const char* name) const {
+        return strider_sim_counter(nic.c_str(), name);
+    }
+    void control(const char* verb) const { REQUIRE(strider_sim_control(nic.c_str(), verb)); }
+    void tune(const std::string& spec) const {
+        REQUIRE(strider_sim_tune(nic.c_str(), spec.c_str()));
+    }
+
+private:
+    Frames sent_;
+};
+
+class PortTest : public testing::Test {
+protected:
+    void SetUp() override;
+    void TearDown() override;
+
+    // Makes the next NIC (mlx5_0, then mlx5_1) from SPEC, and probes it with these extra devargs.
+    TestPort& probe(const std::string& devargs = "", const std::string& spec = "");
+
+    // For a probe that may fail: gives rte_dev_probe's result for "net_strider_trial,DEVARGS".
+    static int try_probe(const std::string& devargs);
+    static constexpr const char* kTrialName = "net_strider_trial";
+
+    // A pool that must be full at the end. The default one has 4095 mbufs and a cache.
+    rte_mempool* make_pool(unsigned count = 4095, uint16_t data_room = RTE_MBUF_DEFAULT_BUF_SIZE,
+                           unsigned cache = 0);
+    rte_mempool* adopt_pool(rte_mempool* pool);
+    rte_mempool* default_pool();
+
+private:
+    std::list<TestPort> ports_;
+    std::vector<rte_mempool*> pools_;
+    rte_mempool* default_pool_ = nullptr;
+    unsigned allocations_before_ = 0;
+};
+
+template <class Parameter>
+class PortTestWith : public PortTest, public testing::WithParamInterface<Parameter> {};
+
+}  // namespace strider::test

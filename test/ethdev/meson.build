@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# One program for each folder. By hand:
+#   build/strider-sim --nic model=cx5 --nic model=cx5 -- build/test/ethdev/test_rx --gtest_filter=...
+harness_deps = [
+    gtest_dep, support_dep, sim_dep, fmt_dep, rings_dep, threads_dep,
+    declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API', dependencies: strider_dep),
+]
+harness_lib = static_library(
+    'harness', 'harness.cpp',
+    dependencies: harness_deps,
+    override_options: test_options,
+)
+
+# Each folder adds its name and sources: ethdev_suites += {'rx': files(...)}.
+ethdev_suites = {}
+
+foreach name, sources : ethdev_suites
+    program = executable(
+        'test_' + name, sources,
+        link_whole: harness_lib,
+        dependencies: harness_deps,
+        override_options: test_options,
+    )
+    test(
+        'ethdev_' + name, sim_exe,
+        args: ['--nic', 'model=cx5', '--nic', 'model=cx5', '--', program],
+        env: test_env,
+        timeout: 600,
+    )
+endforeach

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/devargs.h"
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "test/unit/devargs_property.h"
+
+namespace strider::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+struct DevargRow {
+    std::string key;
+    std::string meaning;
+    uint32_t Options::*field;  // null for text
+    uint32_t min;
+    uint32_t max;
+};
+
+#define TEXT_ROW(key, meaning) {#key, meaning},
+#define NUMBER_ROW(key, min, max, meaning) {#key, meaning, &Options::key, min, max},
+const DevargRow kDevargRows[] = {STRIDER_DEVARGS(TEXT_ROW, NUMBER_ROW)};
+
+std::string devargs_refusal(const std::string& text) {
+    try {
+        parse_devargs(text.c_str());
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "accepted";
+}
+
+TEST(Devargs, NoneGiveTheDefaults) {
+    for (const char* none : {"", ",", static_cast<const char*>(nullptr)}) {
+        const Options options = parse_devargs(none).options;
+        EXPECT_EQ(options.rxq_cqe_comp_en, 1U);
+        EXPECT_EQ(options.mprq_max_memcpy_len, 128U);
+        EXPECT_EQ(options.txq_inline_mpw, 268U);
+        EXPECT_EQ(options.txq_inline_min, kAutomatic);
+    }
+}
+
+TEST(Devargs, EveryKeyTakesItsRangeAndNothingElse) {
+    for (const DevargRow& row : kDevargRows) {
+        SCOPED_TRACE(row.key);
+        const std::string good = row.key + "=" + std::to_string(row.max);
+        EXPECT_THAT(devargs_refusal(row.key), HasSubstr(row.key + " needs"));
+        EXPECT_THAT(devargs_refusal(row.key + "="), HasSubstr(row.key + " needs"));
+        EXPECT_THAT(devargs_refusal(good + "," + good), HasSubstr(row.key + " is given twice"));
+        EXPECT_THAT(devargs_refusal(row.key + "x=1"), HasSubstr("the nearest is " + row.key));
+        if (row.field == nullptr) continue;
+
+        for (const uint32_t value : {row.min, row.max}) {
+            const std::string text = format("%s=%u", row.key.c_str(), value);
+            EXPECT_EQ(parse_devargs(text.c_str()).options.*row.field, value);
+        }
+        const std::string range = format("from %u to %u", row.min, row.max);
+        for (const std::string& bad :
+             {std::to_string(row.max + 1ULL), std::to_string(row.min - 1LL), std::string("1x"),
+              std::string("on"), std::string("0x"), std::string(30, '9')}) {
+            EXPECT_THAT(devargs_refusal(row.key + "=" + bad),
+                        AllOf(HasSubstr(row.key), HasSubstr(range)));
+        }
+    }
+}
+
+TEST(Devargs, AreReadAsPeopleTypeThem) {
+    const Devargs parsed = parse_devargs("MPRQ_EN=1, txq_inline_max = 0X80,iface=Eth0,port=01,");
+    EXPECT_EQ(parsed.options.mprq_en, 1U);
+    EXPECT_EQ(parsed.options.txq_inline_max, 128U);
+    EXPECT_EQ(parsed.choice.iface, "Eth0");
+    EXPECT_EQ(parsed.choice.port, 1U);
+    EXPECT_THAT(devargs_refusal("txq_inline_max=0128"), HasSubstr("octal"));
+}
+
+TEST(Devargs, ThoseOfStockKeepTheirMeaningOrAreExplained) {
+    const Devargs parsed =
+        parse_devargs("tx_db_nc=2,txq_inline=100,txq_max_inline_len=64,dv_flow_en=0,tx_vec_en=1");
+    EXPECT_EQ(parsed.options.sq_db_nc, 2U);
+    EXPECT_EQ(parsed.options.txq_inline_max, 100U);
+    EXPECT_EQ(parsed.options.txq_inline_mpw, 64U);
+    EXPECT_THAT(parsed.ignored, testing::ElementsAre("dv_flow_en", "tx_vec_en"));
+    EXPECT_THAT(devargs_refusal("tx_db_nc=1,sq_db_nc=1"), HasSubstr("sq_db_nc is given twice"));
+    EXPECT_THAT(devargs_refusal("tx_pp=500"), AllOf(HasSubstr("tx_pp"), HasSubstr("DevX")));
+    EXPECT_THAT(devargs_refusal("representor=[0,1]"), HasSubstr("switchdev"));
+}
+
+TEST(Devargs, TheManualHasTheSameTable) {
+    std::string table = "| Devarg | Values | Default | Meaning |\n|---|---|---|---|\n";
+    for (const DevargRow& row : kDevargRows) {
+        const uint32_t value = row.field != nullptr ? Options{}.*row.field : kAutomatic;
+        const std::string range = format(row.max == 1 ? "%u, %u" : "%u to %u", row.min, row.max);
+        table += format("| `%s` | %s | %s | %s |\n", row.key.c_str(),
+                        row.field != nullptr ? range.c_str() : "text",
+                        value == kAutomatic ? "automatic" : std::to_string(value).c_str(),
+                        row.meaning.c_str());
+    }
+    std::stringstream manual;
+    manual << std::ifstream(std::getenv("STRIDER_SOURCE") + std::string("/doc/devargs.md")).rdbuf();
+    EXPECT_NE(manual.str().find(table + "\n"), std::string::npos) << "It should hold:\n" << table;
+}
+
+TEST(Devargs, RandomTextIsRefusedOrInRange) {
+    std::vector<std::string> pieces{"=",  "=", "=",  ",", ",", "0", "1",
+                                    "13", "-", "0x", "[", "]", " "};
+    for (const DevargRow& row : kDevargRows) pieces.push_back(row.key + "=");
+    std::mt19937 random(1);
+    for (int round = 0; round < 5000; ++round) {
+        std::string text;
+        for (unsigned i = random() % 8; i > 0; --i) text += pieces[random() % pieces.size()];
+        if (round % 4 == 0 && !text.empty()) text[random() % text.size()] = char(random());
+        ASSERT_TRUE(devargs_are_refused_or_in_range(text)) << text;
+    }
+}
+
+}  // namespace
+}  // namespace strider::test

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Tests that need no device. Those of common/ need no DPDK either, so they run on arm64 too.
+common_unit_sources = files(
+)
+driver_unit_sources = files(
+    'devargs_test.cpp',
+)
+
+unit_programs = {}
+if common_unit_sources.length() > 0
+    unit_programs += {'common': [common_unit_sources, common_dep]}
+endif
+if get_option('driver')
+    unit_programs += {'driver': [driver_unit_sources, driver_internals_dep]}
+endif
+foreach name, parts : unit_programs
+    program = executable(
+        'test_' + name, parts[0],
+        dependencies: [parts[1], gtest_main_dep, support_dep],
+        override_options: test_options,
+    )
+    test('unit_' + name, program, env: test_env, timeout: 300)
+endforeach
