@@ -123,7 +123,7 @@ Frames make_frames(size_t count, FrameSpec spec) {
 Frame encapsulate(Tunnel tunnel, const Frame& inner, FrameSpec outer, uint32_t vni) {
     constexpr uint16_t kEthernetInside = 0x6558;
     Frame payload;
-    outer.protocol = tunnel == Tunnel::kGre ? kGre : kUdp;
+    outer.protocol = tunnel == Tunnel::kGre ? kGreProtocol : kUdp;
     outer.destination_port = tunnel == Tunnel::kVxlan ? 4789 : 6081;
     put(payload, tunnel == Tunnel::kVxlan ? 0x0800'0000 : kEthernetInside, 4);
     if (tunnel != Tunnel::kGre) put(payload, vni << 8, 4);

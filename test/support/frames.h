@@ -21,7 +21,7 @@ constexpr Mac kBroadcastMac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 constexpr uint8_t kIcmp = 1;
 constexpr uint8_t kTcp = 6;
 constexpr uint8_t kUdp = 17;
-constexpr uint8_t kGre = 47;
+constexpr uint8_t kGreProtocol = 47;
 
 struct FrameSpec {
     size_t length = 64;  // of the whole frame; raised to fit the headers
