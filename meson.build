@@ -4,7 +4,10 @@ project(
     version: '0.1.0',
     license: 'BSD-3-Clause',
     meson_version: '>=1.0',
-    default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'],
+    default_options: [
+        'cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
+        'prefix=/usr',  # where distributions keep DPDK's driver folder
+    ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -28,12 +31,7 @@ if get_option('driver')
         dependencies: [dpdk_sdk_dep, rings_dep, mnl_dep, rdmacm_dep, threads_dep],
         install: true,
     )
-    # Nothing refers to a driver by name, so the linker has to be told to keep it.
-    strider_dep = declare_dependency(
-        link_with: strider_libs.get_shared_lib(),
-        link_args: '-Wl,--undefined=strider_probe',
-        dependencies: dpdk_dep,
-    )
+    subdir('packaging')
 endif
 if get_option('tools')
     fmt_dep = dependency('fmt')

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Registration. It is in C because DPDK's pmdinfogen finds nothing in a C++ object.
+// Registers the driver with DPDK when the library is loaded.
 #include <rte_log.h>
 #include <stdlib.h>
 
@@ -16,9 +16,12 @@ static struct rte_vdev_driver strider_driver = {
 #define TEXT(key, meaning) #key "=<string> "
 #define NUMBER(key, min, max, meaning) #key "=<" #min ".." #max "> "
 
+// What dpdk-pmdinfo.py looks for. Inside DPDK's tree, a build step would generate it.
+__attribute__((used)) static const char pmd_info[] =
+    "PMD_INFO_STRING= {\"name\": \"net_strider\", \"kmod\": \"* ib_uverbs & mlx5_core & mlx5_ib\", "
+    "\"params\": \"" STRIDER_DEVARGS(TEXT, NUMBER) "\"}";
+
 RTE_PMD_REGISTER_VDEV(net_strider, strider_driver);
-RTE_PMD_REGISTER_PARAM_STRING(net_strider, STRIDER_DEVARGS(TEXT, NUMBER));
-RTE_PMD_REGISTER_KMOD_DEP(net_strider, "* ib_uverbs & mlx5_core & mlx5_ib");
 RTE_LOG_REGISTER(strider_log_type, pmd.net.strider, NOTICE);
 
 // Without this, libibverbs leaks every object of a device that has been removed. It reads the

@@ -3,9 +3,18 @@
 dpdk_dep = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 
 sdk_folder = get_option('dpdk_sdk')
+if sdk_folder == '' and not cpp.has_header('ethdev_driver.h', dependencies: dpdk_dep)
+    sdk_folder = meson.project_build_root() / 'dpdk-sdk'
+    fetch = run_command(meson.project_source_root() / 'tools/fetch-dpdk-sdk', sdk_folder, check: false)
+    if fetch.returncode() != 0
+        error(fetch.stderr() + 'The driver SDK headers are not installed, and Debian\'s source package',
+              'was not to be had. Pass -Ddpdk_sdk=FOLDER with the source of DPDK', dpdk_dep.version())
+    endif
+endif
+
 sdk_arguments = ['-DALLOW_INTERNAL_API', '-DALLOW_EXPERIMENTAL_API']
 if sdk_folder != ''
-    # The fs module refuses files below the build folder, where ./dev keeps the SDK.
+    # The fs module refuses files below the build folder.
     version_file = run_command('cat', sdk_folder / 'VERSION', check: false)
     if version_file.returncode() != 0
         error('dpdk_sdk: @0@ is not a DPDK source folder'.format(sdk_folder))
@@ -17,9 +26,6 @@ if sdk_folder != ''
     foreach folder : ['lib/ethdev', 'lib/eal/include', 'drivers/bus/vdev']
         sdk_arguments += '-isystem' + sdk_folder / folder
     endforeach
-elif not cpp.has_header('ethdev_driver.h', dependencies: dpdk_dep)
-    error('DPDK\'s driver SDK headers are not installed. Use ./dev build, or pass',
-          '-Ddpdk_sdk=FOLDER with the source of DPDK', dpdk_dep.version())
 endif
 
 dpdk_libdir = dpdk_dep.get_variable('libdir')
