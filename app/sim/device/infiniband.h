@@ -32,6 +32,9 @@ struct Datagram {
     Frame payload{};  // starts with the IPoIB header
 };
 
+// Writes kGrhBytes.
+void encode_grh(const Datagram& datagram, uint8_t* grh);
+
 // Replaces the content of `packet`.
 void encode_datagram(const Datagram& datagram, std::vector<uint8_t>& packet);
 

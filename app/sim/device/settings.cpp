@@ -34,12 +34,13 @@ constexpr std::array kKnobs{
     Knob{"block", &S::block, 0, kLongestBlock, kBlockWords,
          "completions in a compressed block; 0 never compresses"},
     on_off("block_wrap", &S::block_wrap, "compressed blocks run across the end of the ring"),
+    on_off("block_fillers", &S::block_fillers, "a filler may end a compressed block"),
     on_off("junk", &S::junk, "fields that hardware leaves undefined hold junk"),
     on_off("fetch_early", &S::fetch_early, "WQEs run once recorded, before their doorbell"),
     on_off("oversize_cqe", &S::oversize_cqe, "a frame too long for its WQE gives an error CQE"),
     on_off("pad_short", &S::pad_short, "sent frames are padded to 60 bytes"),
-    on_off("thread_domains", &S::thread_domains, "thread domains can be allocated"),
-    on_off("write_combining", &S::write_combining, "the host has write-combining, so BlueFlame"),
+    on_off("thread_domains", &S::thread_domains, "write-combining UARs, and so thread domains, can be allocated"),
+    on_off("write_combining", &S::write_combining, "doorbell registers have BlueFlame buffers"),
     on_off("old_kernel", &S::old_kernel, "the kernel has no verbs ioctls and no RDMA netlink"),
     on_off("net_raw", &S::net_raw, "the process has CAP_NET_RAW"),
     on_off("sys_rawio", &S::sys_rawio, "the process has CAP_SYS_RAWIO"),
@@ -63,6 +64,7 @@ constexpr std::array kKnobs{
          {},
          "the command that takes the `commands` counter to this value fails"},
     Knob{"misbehave", &S::misbehave, 0, 0, kMisbehaviourWords, "a deliberate fault"},
+    on_off("pedantic", &S::pedantic, "drops and refusals that a correct driver may cause are violations too"),
 };
 
 }  // namespace
@@ -79,6 +81,7 @@ NicSettings seeded_settings(uint64_t seed, uint32_t index) {
                                              kMixedBlocks};
     settings.block = kBlocks.at(random() % kBlocks.size());
     settings.junk = 1;
+    settings.block_fillers = 1;
     settings.fetch_early = random() % 2 == 0;
     settings.oversize_cqe = random() % 2 == 0;
     settings.pad_short = random() % 2 == 0;

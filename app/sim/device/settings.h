@@ -38,6 +38,7 @@ struct NicSettings {
 
     int64_t block = kLongestBlock;
     int64_t block_wrap = 0;
+    int64_t block_fillers = 0;
     int64_t junk = 0;
     int64_t fetch_early = 0;
     int64_t oversize_cqe = 1;
@@ -61,6 +62,7 @@ struct NicSettings {
     int64_t underlay_errno = 0;
     int64_t fail_command = 0;
     int64_t misbehave = kBehave;
+    int64_t pedantic = 0;
 };
 
 // A SPEC key whose value is a number from `min` to `max`, or one of `words`.

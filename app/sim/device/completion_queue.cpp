@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/completion_queue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "app/sim/device/bytes.h"
+#include "app/sim/device/device.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr uint8_t kCompressedFormat = 3 << 2;
+constexpr uint8_t kInvalidOpcode = 15;
+constexpr size_t kMiniBytes = 8;
+constexpr uint32_t kMinisPerSlot = 8;
+constexpr uint32_t kCountMask = 0xffffff;
+constexpr size_t kArmRecord = 4;
+constexpr uint32_t kArmForErrors = 1 << 24;
+
+uint8_t op_own_of(CqeOpcode opcode) { return static_cast<uint8_t>(opcode) << 4; }
+
+uint32_t sequence_of(uint32_t arm_word) { return arm_word >> 28 & 3; }
+
+}  // namespace
+
+CompletionQueue::CompletionQueue(Device& device, const CqLayout& layout, EventSource async_source,
+                                 EventSource completion_source)
+    : Object(device),
+      async_events(std::move(async_source)),
+      completion_events(std::move(completion_source)),
+      layout_(layout),
+      ring_(device, layout.ring, size_t{layout.entries} * layout.entry_bytes),
+      record_(device, layout.record, 8),
+      number_(device.next_number++) {
+    // A first arming may be all zeros. This stale sequence number tells it from no arming at all,
+    // when another queue's doorbell has overwritten this one's.
+    store32(record_.data() + kArmRecord, 2U << 28);
+    device_.completion_queues.push_back(this);
+}
+
+CompletionQueue::~CompletionQueue() { std::erase(device_.completion_queues, this); }
+
+uint8_t* CompletionQueue::slot(uint32_t count) const {
+    const size_t index = count & (layout_.entries - 1);
+    return ring_.data() + (index + 1) * layout_.entry_bytes - sizeof(Cqe);
+}
+
+void CompletionQueue::add(const Cqe& entry, CqeOpcode opcode) {
+    close_block();
+    if (make_room()) publish(entry, op_own_of(opcode), 1);
+}
+
+void CompletionQueue::add_error(Cqe entry, CqeOpcode opcode, Syndrome syndrome) {
+    entry[cqe::kSyndrome] = static_cast<uint8_t>(syndrome);
+    ++device_.counters.error_completions;
+    add(entry, opcode);
+    if (armed_ == Armed::kForErrors) notify();
+}
+
+void CompletionQueue::add_packet(const Cqe& entry) {
+    if (layout_.format == MiniFormat::kNone) return add(entry, CqeOpcode::kReceive);
+    if (!fits_block(entry)) close_block();
+    if (!make_room()) return;
+    if (block_length_ == 0) open_block(entry);
+    append_mini(entry);
+}
+
+void CompletionQueue::add_filler(const Cqe& entry) {
+    if (block_length_ == 0 || device_.settings.block_fillers == 0 ||
+        load32(&entry[cqe::kUserIndex]) != load32(&title_[cqe::kUserIndex])) {
+        return add(entry, CqeOpcode::kReceive);
+    }
+    if (make_room()) append_mini(entry);
+    close_block();
+}
+
+// A mini CQE has only a length and a hash or checksum, so all else must equal the title.
+bool CompletionQueue::fits_block(const Cqe& entry) const {
+    const auto same = [&](size_t from, size_t to) {
+        return std::equal(&entry[from], &entry[to], &title_[from]);
+    };
+    return same(cqe::kPacketInfo, cqe::kHash) && same(cqe::kHashType, cqe::kChecksum) &&
+           same(cqe::kSourceLid, cqe::kByteCount) && same(cqe::kQueueOrTag, cqe::kWqeCounter);
+}
+
+void CompletionQueue::open_block(const Cqe& entry) {
+    title_ = entry;
+    block_limit_ = static_cast<uint32_t>(device_.settings.block);
+    if (device_.settings.block == kMixedBlocks) {
+        const uint32_t any = 1 + device_.random() % kLongestBlock;
+        const std::array<uint32_t, 8> lengths{1, 2, 8, 9, 16, 17, kLongestBlock, any};
+        block_limit_ = lengths[device_.random() % lengths.size()];
+    }
+    if (device_.settings.block_wrap == 0) {
+        block_limit_ = std::min(block_limit_, layout_.entries - produced_ % layout_.entries);
+    }
+}
+
+void CompletionQueue::append_mini(const Cqe& entry) {
+    uint8_t* mini = &minis_[block_length_ * kMiniBytes];
+    if (layout_.format == MiniFormat::kHash) {
+        std::copy_n(&entry[cqe::kHash], 4, mini);
+    } else {
+        const bool with_stride = layout_.format == MiniFormat::kChecksumAndStride;
+        std::copy_n(&entry[cqe::kChecksum], 2, mini);
+        store16(mini + 2, with_stride ? load16(&entry[cqe::kWqeCounter]) : device_.undefined());
+    }
+    const uint32_t error = device_.misbehaves(kWrongMiniLength) ? 1 : 0;
+    store32(mini + 4, load32(&entry[cqe::kByteCount]) - error);
+    if (++block_length_ >= block_limit_) close_block();
+}
+
+bool CompletionQueue::close_block() {
+    const uint32_t length = std::exchange(block_length_, 0);
+    if (length == 0 || !usable()) return false;
+    if (length == 1) {
+        publish(title_, op_own_of(CqeOpcode::kReceive), 1);
+        return true;
+    }
+    for (uint32_t unused = length; unused % kMinisPerSlot != 0; ++unused) {
+        store32(&minis_[unused * kMiniBytes], device_.undefined());
+        store32(&minis_[unused * kMiniBytes + 4], device_.undefined());
+    }
+    for (uint32_t first = 0; first < length; first += kMinisPerSlot) {
+        uint8_t* array = slot(produced_ + std::max(first, 1U));
+        std::copy_n(&minis_[first * kMiniBytes], sizeof(Cqe), array);
+        device_.wrote(array, sizeof(Cqe));
+    }
+    store32(&title_[cqe::kByteCount], length);
+    device_.counters.rx_compressed += length;
+    publish(title_, op_own_of(CqeOpcode::kReceive) | kCompressedFormat, length);
+    return true;
+}
+
+void CompletionQueue::publish(const Cqe& entry, uint8_t op_own, uint32_t slots) {
+    uint8_t* target = slot(produced_);
+    std::copy_n(entry.data(), cqe::kOpOwn, target);
+    std::atomic_ref(target[cqe::kOpOwn]).store(op_own | lap(produced_), std::memory_order_release);
+    device_.wrote(target, sizeof(Cqe));
+    produced_ += slots;
+    if (armed_ == Armed::kForAny) notify();
+}
+
+bool CompletionQueue::make_room() {
+    const auto full = [&] { return produced_ + block_length_ - returned_ >= layout_.entries; };
+    if (layout_.ignore_overrun) return usable();
+    if (full()) read_consumer();
+    if (full() && usable()) {
+        device_.violation(24, fmt::format("CQ {:#x} overruns: none of its {} slots has been "
+                                          "returned, and the consumer record stands at {}",
+                                          number_, layout_.entries, returned_ & kCountMask));
+        close_block();
+        fail();
+    }
+    return usable();
+}
+
+void CompletionQueue::read_consumer() {
+    if (layout_.ignore_overrun || !usable()) return;
+    // DPDK's own driver records only 16 bits, so no more are compared than the ring needs.
+    const uint32_t mask = layout_.entries <= 0x8000 ? 0xffff : kCountMask;
+    const uint32_t record = load_record(record_.data());
+    const uint32_t advance = (record - returned_) & mask;
+    if (advance > produced_ - returned_) {
+        device_.violation(25, fmt::format("the consumer record of CQ {:#x} went from {} to {}, "
+                                          "with the producer at {}",
+                                          number_, returned_ & kCountMask, record & kCountMask,
+                                          produced_ & kCountMask));
+        return fail();
+    }
+    if (layout_.format != MiniFormat::kNone) check_returned_slots(advance);
+    returned_ += advance;
+}
+
+void CompletionQueue::check_returned_slots(uint32_t count) {
+    for (uint32_t at = returned_; at != returned_ + count; ++at) {
+        const uint8_t op_own = slot(at)[cqe::kOpOwn];
+        if (op_own >> 4 == kInvalidOpcode || (op_own & 1) == lap(at)) continue;
+        return device_.violation(
+            26, fmt::format("slot {} of CQ {:#x}, in a compressed block, was returned with op_own "
+                            "{:#04x}, which will pass for a completion on the next lap",
+                            at % layout_.entries, number_, op_own));
+    }
+}
+
+void CompletionQueue::arm_checked(uint32_t word) {
+    if (!usable()) return;
+    read_consumer();
+    const uint32_t record = load_record(record_.data() + kArmRecord);
+    const bool current = sequence_of(word) == arm_sequence_;
+    // Until the process has read an event, it cannot know that the sequence has moved on.
+    const bool overtaken =
+        (sequence_of(word) + 1) % 4 == arm_sequence_ && completion_events.has_unread();
+    const char* fault = nullptr;
+    if (record != word) {
+        fault = "the record does not hold the doorbell's word";
+    } else if (!current && !overtaken) {
+        fault = "the sequence number is wrong";
+    } else if (!layout_.ignore_overrun && ((word - returned_) & 0xffff) > produced_ - returned_) {
+        fault = "the consumer count is wrong";
+    }
+    if (fault != nullptr) {
+        device_.violation(28, fmt::format("arming CQ {:#x}: {} (doorbell {:#010x}, record "
+                                          "{:#010x}, sequence {}, consumer {})",
+                                          number_, fault, word, record, arm_sequence_, returned_));
+    } else if (current) {
+        arm(word);
+    }
+}
+
+void CompletionQueue::arm_if_recorded() {
+    if (!usable()) return;
+    const uint32_t word = load_record(record_.data() + kArmRecord);
+    if (sequence_of(word) == arm_sequence_) arm(word);
+}
+
+void CompletionQueue::arm(uint32_t word) {
+    armed_ = (word & kArmForErrors) != 0 ? Armed::kForErrors : Armed::kForAny;
+    if (armed_ == Armed::kForAny && ((produced_ - word) & 0xffff) != 0) notify();
+}
+
+void CompletionQueue::notify() {
+    armed_ = Armed::kNo;
+    arm_sequence_ = (arm_sequence_ + 1) % 4;
+    ++device_.counters.completion_events;
+    completion_events.complete();
+}
+
+void CompletionQueue::fail() {
+    broken_ = true;
+    async_events.raise(AsyncEvent::kCqError);
+}
+
+}  // namespace strider::sim

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A completion queue: ownership, compressed blocks, the consumer's record and arming.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "app/sim/device/events.h"
+#include "app/sim/device/memory.h"
+#include "app/sim/device/object.h"
+#include "app/sim/device/settings.h"
+
+namespace strider::sim {
+
+using Cqe = std::array<uint8_t, 64>;
+
+// Byte offsets in a CQE.
+namespace cqe {
+constexpr size_t kPacketInfo = 0;
+constexpr size_t kWqeId = 2;
+constexpr size_t kHash = 12;
+constexpr size_t kHashType = 16;
+constexpr size_t kChecksum = 20;
+constexpr size_t kSourceLid = 22;
+constexpr size_t kSourceQp = 24;
+constexpr size_t kHeadersOk = 28;
+constexpr size_t kHeaderTypes = 29;
+constexpr size_t kVlan = 30;
+constexpr size_t kUserIndex = 32;
+constexpr size_t kPkeyIndex = 36;
+constexpr size_t kByteCount = 44;
+constexpr size_t kTimestamp = 48;
+constexpr size_t kSyndrome = 55;
+constexpr size_t kWqeOpcode = 56;   // on receive, a count of drops
+constexpr size_t kQueueOrTag = 57;  // 24 bits
+constexpr size_t kWqeCounter = 60;
+constexpr size_t kOpOwn = 63;
+}  // namespace cqe
+
+enum class CqeOpcode : uint8_t { kSend = 0, kReceive = 2, kSendError = 13, kReceiveError = 14 };
+enum class Syndrome : uint8_t { kLength = 1, kOperation = 2, kProtection = 4, kFlushed = 5 };
+// Numbered as in the kernel ABI.
+enum class MiniFormat : uint8_t { kNone = 0, kHash = 1, kChecksum = 2, kChecksumAndStride = 4 };
+
+struct CqLayout {
+    uint64_t ring;
+    uint64_t record;
+    uint32_t entries;
+    uint32_t entry_bytes;
+    uint32_t uar;
+    MiniFormat format;
+    bool ignore_overrun;
+};
+
+class CompletionQueue : public Object {
+public:
+    CompletionQueue(Device& device, const CqLayout& layout, EventSource async_source,
+                    EventSource completion_source);
+    ~CompletionQueue() override;
+
+    [[nodiscard]] uint32_t number() const { return number_; }
+    [[nodiscard]] uint32_t uar() const { return layout_.uar; }
+    [[nodiscard]] MiniFormat format() const { return layout_.format; }
+    [[nodiscard]] bool usable() const { return !broken_ && !ring_.stale() && !record_.stale(); }
+
+    void add(const Cqe& entry, CqeOpcode opcode);
+    void add_error(Cqe entry, CqeOpcode opcode, Syndrome syndrome);
+    // The completion may wait in an open block.
+    void add_packet(const Cqe& entry);
+    void add_filler(const Cqe& entry);
+    // Gives false if no block was open.
+    bool close_block();
+    void read_consumer();
+
+    // `word` is the upper half of an arming doorbell, whose store was trapped.
+    void arm_checked(uint32_t word);
+    // An untrapped doorbell was rung on this queue's UAR, for it or for another queue.
+    void arm_if_recorded();
+    void fail();
+
+    EventSource async_events;
+    EventSource completion_events;
+
+private:
+    enum class Armed : uint8_t { kNo, kForAny, kForErrors };
+
+    [[nodiscard]] uint8_t* slot(uint32_t count) const;
+    [[nodiscard]] uint8_t lap(uint32_t count) const { return count / layout_.entries % 2; }
+    bool make_room();
+    [[nodiscard]] bool fits_block(const Cqe& entry) const;
+    void open_block(const Cqe& entry);
+    void append_mini(const Cqe& entry);
+    void publish(const Cqe& entry, uint8_t op_own, uint32_t slots);
+    void check_returned_slots(uint32_t count);
+    void arm(uint32_t word);
+    void notify();
+
+    CqLayout layout_;
+    PinnedMemory ring_;
+    PinnedMemory record_;
+    uint32_t number_;
+    uint32_t produced_ = 0;
+    uint32_t returned_ = 0;
+    bool broken_ = false;
+    Armed armed_ = Armed::kNo;
+    uint32_t arm_sequence_ = 0;
+
+    Cqe title_{};
+    std::array<uint8_t, 8 * kLongestBlock> minis_{};
+    uint32_t block_length_ = 0;
+    uint32_t block_limit_ = 0;
+};
+
+}  // namespace strider::sim

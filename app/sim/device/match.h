@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A packet's headers in the layout that steering rules match against.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "app/sim/device/packet.h"
+
+namespace strider::sim {
+
+// Byte offsets. The outer and the inner block each hold one set of header fields.
+namespace match {
+constexpr size_t kBlock = 64;
+constexpr size_t kOuter = 0;
+constexpr size_t kMisc = 64;
+constexpr size_t kInner = 128;
+
+constexpr size_t kSourceMac = 0;
+constexpr size_t kEtherType = 6;
+constexpr size_t kDestinationMac = 8;
+constexpr size_t kVlan = 14;
+constexpr size_t kProtocol = 16;
+constexpr size_t kTrafficClass = 17;
+constexpr size_t kFlags = 18;
+constexpr size_t kTcpPorts = 20;
+constexpr size_t kHopLimit = 27;
+constexpr size_t kUdpPorts = 28;
+constexpr size_t kSourceIp = 32;
+constexpr size_t kDestinationIp = 48;
+constexpr size_t kIpv4InAddress = 12;
+
+constexpr uint16_t kCustomerVlanFlag = 0x8000;
+constexpr uint16_t kServiceVlanFlag = 0x4000;
+constexpr uint16_t kFragmentFlag = 0x2000;
+constexpr int kIpVersionShift = 9;
+
+constexpr size_t kGreFlags = kMisc;
+constexpr size_t kGreProtocol = kMisc + 14;
+constexpr size_t kGreKey = kMisc + 16;
+constexpr size_t kVxlanId = kMisc + 20;
+constexpr size_t kGeneveId = kMisc + 24;
+constexpr size_t kOuterFlowLabel = kMisc + 28;
+constexpr size_t kInnerFlowLabel = kMisc + 32;
+constexpr size_t kGeneveProtocol = kMisc + 38;
+constexpr size_t kDestinationQp = kMisc + 41;
+}  // namespace match
+
+using MatchFields = std::array<uint8_t, 3 * match::kBlock>;
+
+MatchFields match_fields(Frame frame, const Headers& headers);
+
+}  // namespace strider::sim

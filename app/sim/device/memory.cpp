@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/memory.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "app/sim/device/bytes.h"
+#include "app/sim/device/device.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr uint32_t kFirstKeySlot = 0x1000;
+
+// Faulting in every page, as pinning does, would cost too much, so only the ends are tried.
+bool can_pin(uint8_t* pages, size_t bytes, size_t page_size, bool writable) {
+    if (msync(pages, bytes, MS_ASYNC) != 0) return false;
+    const int populate = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    const bool kernel_knows_advice = madvise(pages, 0, populate) == 0;
+    return !kernel_knows_advice || (madvise(pages, page_size, populate) == 0 &&
+                                    madvise(pages + bytes - page_size, page_size, populate) == 0);
+}
+
+}  // namespace
+
+PinnedMemory::PinnedMemory(Device& device, uint64_t address, size_t length, bool writable)
+    : device_(device), address_(address), length_(length) {
+    if (length == 0 || address + length < address) throw Refusal{EINVAL};
+    const size_t page_size = getpagesize();
+    const uint64_t first_page = address - address % page_size;
+    locked_bytes_ = units_of(page_size, address + length - first_page) * page_size;
+    const uint64_t limit = device.settings.memlock;
+    if (limit != 0 && device.counters.pinned_bytes + locked_bytes_ > limit) {
+        device.notice(34, "pinning this memory would exceed the memlock limit");
+        throw Refusal{ENOMEM};
+    }
+    if (!can_pin(pointer_to(first_page), locked_bytes_, page_size, writable)) throw Refusal{EFAULT};
+    device.pinned.insert(this);
+    device.counters.pinned_bytes += locked_bytes_;
+}
+
+PinnedMemory::~PinnedMemory() {
+    device_.pinned.erase(this);
+    device_.counters.pinned_bytes -= locked_bytes_;
+}
+
+uint8_t* PinnedMemory::data() const { return pointer_to(address_); }
+
+void PinnedMemory::unmapped(uint64_t address, size_t length) {
+    if (address < address_ + length_ && address_ < address + length) stale_ = true;
+}
+
+Pointer Pointer::load(const uint8_t* segment) {
+    return {load32(segment), load32(segment + 4), load64(segment + 8)};
+}
+
+std::string Pointer::describe() const {
+    return fmt::format("{} bytes at {:#x} with key {:#x}", length, address, key);
+}
+
+MemoryRegion::MemoryRegion(Device& device, std::shared_ptr<ProtectionDomain> domain,
+                           uint64_t address, size_t length, uint64_t device_address, bool writable)
+    : Object(device),
+      domain_(std::move(domain)),
+      memory_(device, address, length, writable),
+      device_address_(device_address),
+      writable_(writable),
+      key_(device.keys.add(*this)) {
+    ++device_.counters.live_keys;
+}
+
+MemoryRegion::~MemoryRegion() {
+    device_.keys.remove(key_);
+    --device_.counters.live_keys;
+}
+
+Translation MemoryRegion::translate(const Pointer& pointer, const ProtectionDomain& domain,
+                                    bool writing) const {
+    const uint64_t offset = pointer.address - device_address_;
+    if (&domain != domain_.get()) return {.fault = "the key belongs to another protection domain"};
+    if (memory_.stale()) return {.fault = "the region's memory was unmapped after registration"};
+    if (offset > memory_.size() || pointer.length > memory_.size() - offset) {
+        return {.fault = "the segment is not inside the key's region"};
+    }
+    if (writing && !writable_) return {.fault = "the region lacks local write access"};
+    return {.data = memory_.data() + offset, .room = memory_.size() - offset};
+}
+
+uint32_t KeyTable::add(const MemoryRegion& region) {
+    if (freed_keys_.empty()) {
+        slots_.push_back(&region);
+        return (kFirstKeySlot + slots_.size() - 1) << 8 | 0x5a;
+    }
+    const uint32_t old_key = freed_keys_.back();
+    freed_keys_.pop_back();
+    slots_[(old_key >> 8) - kFirstKeySlot] = &region;
+    return (old_key & ~0xffU) | ((old_key + 1) & 0xff);
+}
+
+void KeyTable::remove(uint32_t key) {
+    slots_[(key >> 8) - kFirstKeySlot] = nullptr;
+    freed_keys_.push_back(key);
+}
+
+Translation KeyTable::translate(const Pointer& pointer, const ProtectionDomain& domain,
+                                bool writing) const {
+    if (pointer.key == kNullKey) return {};
+    const uint32_t slot = (pointer.key >> 8) - kFirstKeySlot;
+    if (slot >= slots_.size() || slots_[slot] == nullptr || slots_[slot]->key() != pointer.key) {
+        return {.fault = "no live region has that key"};
+    }
+    return slots_[slot]->translate(pointer, domain, writing);
+}
+
+}  // namespace strider::sim

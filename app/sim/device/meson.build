@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: BSD-3-Clause
+sim_device_sources = files(
+    'completion_queue.cpp',
+    'device.cpp',
+    'doorbells.cpp',
+    'events.cpp',
+    'infiniband.cpp',
+    'ingress.cpp',
+    'match.cpp',
+    'memory.cpp',
+    'nic.cpp',
+    'offloads.cpp',
+    'packet.cpp',
+    'receive_queue.cpp',
+    'rss.cpp',
+    'send_queue.cpp',
+    'send_wqe.cpp',
+    'settings.cpp',
+    'steering.cpp',
+    'transmitter.cpp',
+)

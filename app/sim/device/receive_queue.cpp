@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/receive_queue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "app/sim/device/bytes.h"
+#include "app/sim/device/capabilities.h"
+#include "app/sim/device/device.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr size_t kScatterEntryBytes = 16;
+constexpr size_t kCacheLine = 64;
+constexpr uint32_t kTerminatorKey = 0x100;
+constexpr uint32_t kFillerFlag = 1U << 31;
+constexpr uint8_t kPaddingByte = 0xee;
+constexpr std::chrono::milliseconds kDelayDropTimeout{100};
+
+}  // namespace
+
+ReceiveQueue::ReceiveQueue(Device& device, const RqLayout& rq_layout,
+                           std::shared_ptr<ProtectionDomain> domain,
+                           std::shared_ptr<CompletionQueue> cq)
+    : layout(rq_layout),
+      device_(device),
+      domain_(std::move(domain)),
+      cq_(std::move(cq)),
+      ring_(device, layout.ring, size_t{layout.wqe_count} * layout.wqe_bytes, false),
+      record_(device, layout.record, 4),
+      as_posted_(ring_.size()),
+      number_(device.next_number++) {
+    device_.receive_queues.push_back(this);
+}
+
+ReceiveQueue::~ReceiveQueue() {
+    cq_->close_block();
+    std::erase(device_.receive_queues, this);
+}
+
+void ReceiveQueue::set_state(QueueState state) {
+    cq_->close_block();
+    state_ = state;
+    if (state != QueueState::kReset) return;
+    posted_ = consumed_ = next_stride_ = 0;
+    record_broken_ = false;
+    starved_since_.reset();
+}
+
+void ReceiveQueue::read_record() {
+    if (record_broken_) return;
+    const uint32_t record = load_record(record_.data());
+    const uint32_t fresh = (record - posted_) & 0xffff;
+    if (fresh == 0) return;
+    if (posted_ + fresh - consumed_ > layout.wqe_count) {
+        record_broken_ = true;
+        return device_.violation(
+            19, fmt::format("the record of RQ {:#x} went from {} to {}, with {} WQEs consumed and "
+                            "a ring of {}",
+                            number_, posted_ & 0xffff, record & 0xffff, consumed_ & 0xffff,
+                            layout.wqe_count));
+    }
+    for (const uint32_t end = posted_ + fresh; posted_ != end; ++posted_) {
+        const size_t offset = offset_of(posted_);
+        std::copy_n(ring_.data() + offset, layout.wqe_bytes, &as_posted_[offset]);
+        if (offset % kCacheLine == 0) device_.count_read(std::max<size_t>(layout.wqe_bytes, kCacheLine));
+    }
+    starved_since_.reset();
+}
+
+bool ReceiveQueue::step() {
+    if (state_ == QueueState::kReset || !usable()) return false;
+    read_record();
+    if (state_ != QueueState::kError || consumed_ == posted_) return false;
+    while (consumed_ != posted_) complete_in_error(Syndrome::kFlushed);
+    return true;
+}
+
+uint32_t ReceiveQueue::strides_for(size_t length) const {
+    return units_of(layout.stride_bytes, length + (layout.two_byte_shift ? 2 : 0));
+}
+
+bool ReceiveQueue::starved(size_t length) {
+    if (!receiving()) return false;
+    uint32_t needed = 1;
+    if (layout.strides != 0) {
+        const uint32_t strides = strides_for(length);
+        if (strides <= layout.strides && next_stride_ + strides > layout.strides) needed = 2;
+    }
+    if (posted_ - consumed_ < needed) read_record();
+    // The filler goes out at once: a ring's last WQE cannot be posted again before it is finished.
+    if (needed == 2) fill_rest_of_wqe();
+    return posted_ == consumed_;
+}
+
+bool ReceiveQueue::delays_drop() {
+    if (!layout.delay_drop) return false;
+    const auto now = std::chrono::steady_clock::now();
+    if (!starved_since_) starved_since_ = now;
+    return now - *starved_since_ < kDelayDropTimeout;
+}
+
+bool ReceiveQueue::deliver(Frame packet, Cqe& entry) {
+    if (starved(packet.size())) {
+        ++device_.counters.out_of_buffer;
+        device_.notice(21, "a packet is dropped because no receive WQE is posted");
+        return false;
+    }
+    if (!receiving()) return false;
+    Syndrome syndrome = Syndrome::kOperation;
+    try {
+        store32(&entry[cqe::kUserIndex], layout.user_index);
+        if (!std::exchange(device_.fail_next_receive, false)) {
+            return layout.strides == 0 ? scatter(packet, entry) : stride(packet, entry);
+        }
+    } catch (const Fault& fault) {
+        device_.violation(fault.rule, fmt::format("WQE {} of RQ {:#x}: {}", consumed_ & 0xffff,
+                                                  number_, fault.text));
+        if (fault.rule == 12) syndrome = Syndrome::kProtection;
+    }
+    complete_in_error(syndrome);
+    state_ = QueueState::kError;
+    return false;
+}
+
+const uint8_t* ReceiveQueue::current_wqe() const {
+    const size_t offset = offset_of(consumed_);
+    const uint8_t* wqe = &as_posted_[offset];
+    if (!std::equal(wqe, wqe + layout.wqe_bytes, ring_.data() + offset)) {
+        throw Fault{20, "it was changed while it was posted"};
+    }
+    return wqe;
+}
+
+Translation ReceiveQueue::writable(const Pointer& pointer) const {
+    if (pointer.length == 0) throw Fault{11, "a segment is empty: " + pointer.describe()};
+    const Translation target = device_.keys.translate(pointer, *domain_, true);
+    if (target.fault != nullptr) {
+        throw Fault{12, fmt::format("{}: {}", target.fault, pointer.describe())};
+    }
+    return target;
+}
+
+void ReceiveQueue::write(const Translation& target, Frame bytes, bool ends_packet) {
+    if (target.data == nullptr) return;
+    std::copy(bytes.begin(), bytes.end(), target.data);
+    size_t written = bytes.size();
+    if (ends_packet && layout.end_padding) {
+        const size_t to_line_end = -reinterpret_cast<uintptr_t>(target.data + written) % kCacheLine;
+        const size_t padding = std::min(to_line_end, target.room - written);
+        std::fill_n(target.data + written, padding, kPaddingByte);
+        written += padding;
+    }
+    device_.wrote(target.data, written);
+}
+
+bool ReceiveQueue::scatter(Frame packet, Cqe& entry) {
+    const uint8_t* wqe = current_wqe();
+    size_t capacity = 0;
+    for (size_t at = 0; at < layout.wqe_bytes; at += kScatterEntryBytes) {
+        const Pointer pointer = Pointer::load(wqe + at);
+        if (pointer.length == 0 && pointer.key == kTerminatorKey) break;
+        std::ignore = writable(pointer);
+        capacity += pointer.length;
+    }
+    if (packet.size() > capacity) {
+        if (device_.settings.oversize_cqe != 0) complete_in_error(Syndrome::kLength);
+        return drop_oversize();
+    }
+    for (Frame rest = packet; !rest.empty(); wqe += kScatterEntryBytes) {
+        const Pointer pointer = Pointer::load(wqe);
+        const size_t length = std::min<size_t>(pointer.length, rest.size());
+        write(writable(pointer), rest.first(length), length == rest.size());
+        rest = rest.subspan(length);
+    }
+    store32(&entry[cqe::kByteCount], packet.size());
+    store16(&entry[cqe::kWqeCounter], consumed_++);
+    cq_->add_packet(entry);
+    return true;
+}
+
+bool ReceiveQueue::stride(Frame packet, Cqe& entry) {
+    const uint32_t count = strides_for(packet.size());
+    if (count > layout.strides) return drop_oversize();
+    const uint8_t* wqe = current_wqe();
+    const Pointer pointer = Pointer::load(wqe + kScatterEntryBytes);
+    if (pointer.length != layout.strides * layout.stride_bytes) {
+        throw Fault{22, fmt::format("the segment at byte 16 must be {} strides of {} bytes, not {}",
+                                    layout.strides, layout.stride_bytes, pointer.describe())};
+    }
+    Translation target = writable(pointer);
+    if (target.data != nullptr) {
+        const size_t shift = layout.two_byte_shift ? 2 : 0;
+        const size_t offset = size_t{next_stride_} * layout.stride_bytes;
+        std::fill_n(target.data + offset, shift, 0);
+        target.data += offset + shift;
+        target.room -= offset + shift;
+        write(target, packet, true);
+        if (device_.misbehaves(kCorruptStrides)) target.data[packet.size() - 1] ^= 0xff;
+    }
+    ++device_.counters.rx_strided;
+    take_strides(entry, count, packet.size());
+    cq_->add_packet(entry);
+    if (next_stride_ == 0) cq_->close_block();
+    return true;
+}
+
+void ReceiveQueue::fill_rest_of_wqe() {
+    device_.notice(23, "a filler finishes a striding WQE that the next packet does not fit");
+    ++device_.counters.rx_fillers;
+    Cqe entry{};
+    store32(&entry[cqe::kUserIndex], layout.user_index);
+    take_strides(entry, layout.strides - next_stride_, kFillerFlag | (device_.undefined() & 0xffff));
+    cq_->add_filler(entry);
+}
+
+void ReceiveQueue::take_strides(Cqe& entry, uint32_t count, uint32_t flags_and_length) {
+    store16(&entry[cqe::kWqeId], consumed_);
+    store16(&entry[cqe::kWqeCounter], next_stride_);
+    store32(&entry[cqe::kByteCount], count << 16 | flags_and_length);
+    next_stride_ = (next_stride_ + count) % layout.strides;
+    if (next_stride_ == 0) ++consumed_;
+}
+
+bool ReceiveQueue::drop_oversize() {
+    ++device_.counters.rx_oversize;
+    device_.notice(21, "a packet is dropped because it is longer than a whole receive WQE");
+    return false;
+}
+
+void ReceiveQueue::complete_in_error(Syndrome syndrome) {
+    Cqe entry{};
+    store32(&entry[cqe::kUserIndex], layout.user_index);
+    store24(&entry[cqe::kQueueOrTag], number_);
+    if (layout.strides == 0) {
+        store32(&entry[cqe::kByteCount], device_.undefined());
+        store16(&entry[cqe::kWqeCounter], consumed_++);
+    } else {
+        take_strides(entry, layout.strides - next_stride_, 0);
+        // Drivers disagree on whether an error CQE counts its strides.
+        if (device_.undefined() % 2 != 0) store32(&entry[cqe::kByteCount], 0);
+    }
+    cq_->add_error(entry, CqeOpcode::kReceiveError, syndrome);
+}
+
+}  // namespace strider::sim

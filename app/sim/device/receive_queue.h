@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A cyclic or striding receive queue.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "app/sim/device/completion_queue.h"
+#include "app/sim/device/host.h"
+#include "app/sim/device/memory.h"
+#include "app/sim/device/object.h"
+
+namespace strider::sim {
+
+enum class QueueState : uint8_t { kReset, kReady, kError };
+
+struct RqLayout {
+    uint64_t ring = 0;
+    uint64_t record = 0;
+    uint32_t wqe_count = 0;
+    uint32_t wqe_bytes = 0;
+    uint32_t user_index = 0;
+    uint32_t strides = 0;  // 0 for a cyclic queue
+    uint32_t stride_bytes = 0;
+    bool two_byte_shift = false;
+    bool strip_vlan = false;
+    bool scatter_fcs = false;
+    bool end_padding = false;
+    bool delay_drop = false;
+};
+
+class ReceiveQueue {
+public:
+    ReceiveQueue(Device& device, const RqLayout& rq_layout,
+                 std::shared_ptr<ProtectionDomain> domain, std::shared_ptr<CompletionQueue> cq);
+    ~ReceiveQueue();
+    ReceiveQueue(const ReceiveQueue&) = delete;
+    ReceiveQueue& operator=(const ReceiveQueue&) = delete;
+
+    [[nodiscard]] uint32_t number() const { return number_; }
+    [[nodiscard]] QueueState state() const { return state_; }
+    void set_state(QueueState state);
+    [[nodiscard]] bool receiving() const { return state_ == QueueState::kReady && usable(); }
+
+    // True if a packet of this length would be dropped for want of a posted WQE.
+    bool starved(size_t length);
+    // True until a starved queue with delay drop has waited for as long as it may.
+    bool delays_drop();
+    // Writes the packet and completes it with `entry`. False if it was dropped.
+    bool deliver(Frame packet, Cqe& entry);
+    // Reads the record, and flushes in the error state. False if there was nothing to flush.
+    bool step();
+
+    RqLayout layout;
+
+private:
+    struct Fault {
+        int rule;
+        std::string text;
+    };
+
+    [[nodiscard]] bool usable() const { return cq_->usable() && !ring_.stale() && !record_.stale(); }
+    [[nodiscard]] size_t offset_of(uint32_t count) const {
+        return size_t{count & (layout.wqe_count - 1)} * layout.wqe_bytes;
+    }
+    [[nodiscard]] uint32_t strides_for(size_t length) const;
+    void read_record();
+    [[nodiscard]] const uint8_t* current_wqe() const;
+    [[nodiscard]] Translation writable(const Pointer& pointer) const;
+    void write(const Translation& target, Frame bytes, bool ends_packet);
+    bool scatter(Frame packet, Cqe& entry);
+    bool stride(Frame packet, Cqe& entry);
+    void fill_rest_of_wqe();
+    void take_strides(Cqe& entry, uint32_t count, uint32_t flags_and_length);
+    bool drop_oversize();
+    void complete_in_error(Syndrome syndrome);
+
+    Device& device_;
+    std::shared_ptr<ProtectionDomain> domain_;
+    std::shared_ptr<CompletionQueue> cq_;
+    PinnedMemory ring_;
+    PinnedMemory record_;
+    std::vector<uint8_t> as_posted_;  // a copy of the ring, to see changes by
+    uint32_t number_;
+    QueueState state_ = QueueState::kReset;
+    uint32_t posted_ = 0;
+    uint32_t consumed_ = 0;
+    uint32_t next_stride_ = 0;
+    bool record_broken_ = false;
+    std::optional<std::chrono::steady_clock::time_point> starved_since_;
+};
+
+class WorkQueue : public Object {
+public:
+    WorkQueue(Device& device, const RqLayout& layout, std::shared_ptr<ProtectionDomain> domain,
+              std::shared_ptr<CompletionQueue> cq, EventSource source)
+        : Object(device),
+          queue(device, layout, std::move(domain), std::move(cq)),
+          events(std::move(source)) {}
+
+    ReceiveQueue queue;
+    EventSource events;
+};
+
+}  // namespace strider::sim

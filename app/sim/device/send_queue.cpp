@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/send_queue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "app/sim/device/bytes.h"
+#include "app/sim/device/device.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr size_t kSendRecord = 4;
+constexpr size_t kLongestWqeBlocks = 16;
+
+enum class CompletionMode : uint8_t { kOnError, kOnFirstError, kAlways, kAlwaysWithEvent };
+
+CompletionMode completion_mode(Frame wqe) { return static_cast<CompletionMode>(wqe[11] >> 2 & 3); }
+
+uint32_t blocks_of(Frame wqe) { return wqe.size() / kBlockBytes; }
+
+}  // namespace
+
+SendQueue::SendQueue(Device& device, const SqLayout& layout,
+                     std::shared_ptr<ProtectionDomain> domain, std::shared_ptr<CompletionQueue> cq)
+    : device_(device),
+      layout_(layout),
+      domain_(std::move(domain)),
+      cq_(std::move(cq)),
+      ring_(device, layout.ring, layout.blocks * kBlockBytes, false),
+      record_(device, layout.record, 8),
+      as_rung_((layout.blocks + kLongestWqeBlocks) * kBlockBytes),
+      fingerprints_(layout.blocks),
+      number_(device.next_number++) {
+    device_.send_queues.push_back(this);
+}
+
+SendQueue::~SendQueue() {
+    set_rate_limit(0);
+    std::erase(device_.send_queues, this);
+}
+
+void SendQueue::set_state(QueueState state) {
+    state_ = state;
+    if (state != QueueState::kReady) set_rate_limit(0);
+    if (state != QueueState::kReset) return;
+    completed_ = started_ = fetched_ = last_fetched_ = 0;
+    stopped_ = false;
+    std::fill_n(as_rung_.begin(), kBlockBytes, 0);
+}
+
+void SendQueue::set_rate_limit(uint32_t kbps) {
+    device_.counters.rate_limit_kbps += uint64_t{kbps} - std::exchange(rate_limit_, kbps);
+}
+
+Frame SendQueue::wqe_at(uint32_t count) const {
+    const uint8_t* wqe = &as_rung_[slot_of(count) * kBlockBytes];
+    return {wqe, WqeHead::load(wqe).blocks() * kBlockBytes};
+}
+
+void SendQueue::stop(int rule, std::string_view text) {
+    stopped_ = true;
+    device_.violation(rule, fmt::format("SQ {:#x}: {}", number_, text));
+}
+
+void SendQueue::fetch() {
+    if (state_ == QueueState::kReset || stopped_ || !usable()) return;
+    const uint32_t record = load_record(record_.data() + kSendRecord) & 0xffff;
+    const uint32_t fresh = (record - fetched_) & 0xffff;
+    if (fresh == 0) return;
+    if (fresh > 0x8000) {
+        return stop(6, fmt::format("the record went back from {} to {}", fetched_ & 0xffff, record));
+    }
+    const uint32_t end = fetched_ + fresh;
+    if (state_ == QueueState::kReady && end - completed_ > layout_.blocks) {
+        return stop(5, fmt::format("the record {} leaves {} blocks outstanding in a ring of {}",
+                                   record, end - completed_, layout_.blocks));
+    }
+    device_.count_read(fresh * kBlockBytes);
+    while (fetched_ != end && fetch_one(end)) {
+    }
+}
+
+bool SendQueue::fetch_one(uint32_t end) {
+    const size_t first = slot_of(fetched_);
+    const uint32_t blocks = WqeHead::load(ring_.data() + first * kBlockBytes).blocks();
+    for (uint32_t block = 0; block < blocks && block < end - fetched_; ++block) {
+        std::copy_n(ring_.data() + slot_of(fetched_ + block) * kBlockBytes, kBlockBytes,
+                    &as_rung_[(first + block) * kBlockBytes]);
+    }
+    if (blocks > end - fetched_) {
+        stop(6, fmt::format("the record {} ends inside a WQE: {}", end & 0xffff,
+                            describe_wqe(wqe_at(fetched_).first((end - fetched_) * kBlockBytes))));
+        return false;
+    }
+    fingerprints_[first] = fingerprint_buffers(wqe_at(fetched_));
+    last_fetched_ = fetched_;
+    fetched_ += blocks;
+    return true;
+}
+
+// Gives 0 if there is nothing to compare. Faults are left for run() to report.
+uint64_t SendQueue::fingerprint_buffers(Frame wqe) const {
+    if (state_ != QueueState::kReady) return 0;
+    try {
+        const SendWqe decoded(wqe, layout_.underlay_qpn != 0);
+        uint64_t fingerprint = 0;
+        for (const DataSegment& segment : decoded.segments()) {
+            if (segment.inline_data != nullptr) continue;
+            const Translation source = device_.keys.translate(segment.pointer, *domain_, false);
+            if (source.data == nullptr) return 0;
+            const std::string_view bytes(reinterpret_cast<char*>(source.data), segment.pointer.length);
+            fingerprint = fingerprint * 31 + std::hash<std::string_view>{}(bytes);
+        }
+        return fingerprint;
+    } catch (const WqeFault&) {
+        return 0;
+    }
+}
+
+Frame SendQueue::ring(const uint8_t* doorbell) {
+    fetch();
+    if (stopped_ || !usable()) return {};
+    const Frame last = wqe_at(last_fetched_);
+    if (std::equal(doorbell, doorbell + 8, last.begin())) return last;
+    const bool unrecorded = static_cast<uint16_t>(WqeHead::load(doorbell).index - fetched_) < 0x8000;
+    device_.violation(unrecorded ? 6 : 7,
+                      fmt::format("SQ {:#x}: the doorbell {:016x} {}", number_, load64(doorbell),
+                                  unrecorded ? "came before the record that covers its WQE"
+                                             : "is not the start of the last WQE: " + describe_wqe(last)));
+    return {};
+}
+
+bool SendQueue::step() {
+    if (device_.settings.fetch_early != 0) fetch();
+    if (started_ == fetched_ || !usable()) return false;
+    const uint32_t first = started_;
+    while (started_ != fetched_) {
+        const Frame wqe = wqe_at(started_);
+        if (state_ == QueueState::kReady) {
+            if (device_.paused || !device_.host.can_transmit()) return started_ != first;
+            run(wqe);
+        } else if (completion_mode(wqe) != CompletionMode::kOnFirstError) {
+            cq_->add_error(completion_for(wqe), CqeOpcode::kSendError, Syndrome::kFlushed);
+        }
+        started_ += blocks_of(wqe);
+    }
+    if (state_ == QueueState::kReady && fetched_ - completed_ == layout_.blocks) {
+        stop(17, "the ring is full and none of its WQEs asks for a completion, so it never drains");
+    }
+    return true;
+}
+
+void SendQueue::run(Frame wqe) {
+    Syndrome syndrome = Syndrome::kOperation;
+    try {
+        const WqeHead head = WqeHead::load(wqe.data());
+        if (head.index != (started_ & 0xffff)) throw WqeFault{1, "wqe_index is not the queue's counter"};
+        if (head.queue != number_) throw WqeFault{2, "the queue number is wrong"};
+        if (!std::exchange(device_.fail_next_send, false)) {
+            device_.transmitter.send(SendWqe(wqe, layout_.underlay_qpn != 0), *domain_,
+                                     layout_.underlay_qpn);
+            if (completion_mode(wqe) < CompletionMode::kAlways) return;
+            retire();
+            ++device_.counters.tx_completions;
+            return cq_->add(completion_for(wqe), CqeOpcode::kSend);
+        }
+    } catch (const WqeFault& fault) {
+        report(fault, started_);
+        if (fault.rule == 12) syndrome = Syndrome::kProtection;
+    }
+    cq_->add_error(completion_for(wqe), CqeOpcode::kSendError, syndrome);
+    set_state(QueueState::kError);
+}
+
+// Hardware may read a WQE and its buffers at any time until a CQE covers it, which is now.
+void SendQueue::retire() {
+    for (const uint32_t end = started_ + blocks_of(wqe_at(started_)); completed_ != end;) {
+        const Frame wqe = wqe_at(completed_);
+        const size_t offset = slot_of(completed_) * kBlockBytes;
+        const Frame used = wqe.first(WqeHead::load(wqe.data()).units * kUnitBytes);
+        const size_t before_wrap = std::min(used.size(), ring_.size() - offset);
+        if (!std::equal(used.begin(), used.begin() + before_wrap, ring_.data() + offset) ||
+            !std::equal(used.begin() + before_wrap, used.end(), ring_.data())) {
+            report({5, "it was changed before a CQE covered it"}, completed_);
+        } else if (const uint64_t before = fingerprints_[slot_of(completed_)]; before != 0) {
+            const uint64_t now = fingerprint_buffers(wqe);
+            if (now != 0 && now != before) {
+                report({5, "one of its buffers was changed before a CQE covered it"}, completed_);
+            }
+        }
+        completed_ += blocks_of(wqe);
+    }
+}
+
+Cqe SendQueue::completion_for(Frame wqe) const {
+    Cqe entry{};
+    store32(&entry[cqe::kUserIndex], layout_.user_index);
+    store32(&entry[cqe::kByteCount], device_.undefined());
+    store_native(&entry[cqe::kTimestamp], htobe64(device_.tick()));
+    entry[cqe::kWqeOpcode] = wqe[3];
+    store24(&entry[cqe::kQueueOrTag], number_);
+    store16(&entry[cqe::kWqeCounter], started_);
+    return entry;
+}
+
+void SendQueue::report(const WqeFault& fault, uint32_t count) {
+    device_.violation(fault.rule, fmt::format("WQE {} of SQ {:#x}: {}: {}", count & 0xffff, number_,
+                                              fault.text, describe_wqe(wqe_at(count))));
+}
+
+}  // namespace strider::sim

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/device/send_wqe.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "app/sim/device/bytes.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr size_t kAddressVectorBytes = 48;
+constexpr size_t kInlineHeaderStart = 14;
+constexpr uint32_t kInlineFlag = 1U << 31;
+
+const char* opcode_name(WqeOpcode opcode) {
+    switch (opcode) {
+        case WqeOpcode::kNop: return "NOP";
+        case WqeOpcode::kSend: return "SEND";
+        case WqeOpcode::kTso: return "TSO";
+        case WqeOpcode::kEmpw: return "eMPW";
+    }
+    return nullptr;
+}
+
+void require_zero(Frame bytes, const char* what) {
+    if (std::any_of(bytes.begin(), bytes.end(), [](uint8_t byte) { return byte != 0; })) {
+        throw WqeFault{3, fmt::format("{} must be zero", what)};
+    }
+}
+
+// Gives what follows a segment of `bytes`, padded to whole units.
+Frame skip_segment(Frame rest, size_t bytes, const char* what) {
+    const size_t padded = units_of(kUnitBytes, bytes) * kUnitBytes;
+    if (padded > rest.size()) {
+        throw WqeFault{4, fmt::format("{} takes {} bytes, but DS leaves {}", what, padded, rest.size())};
+    }
+    return rest.subspan(padded);
+}
+
+}  // namespace
+
+WqeHead WqeHead::load(const uint8_t* bytes) {
+    return {bytes[0], load16(bytes + 1), WqeOpcode{bytes[3]}, load24(bytes + 4), bytes[7]};
+}
+
+// Clearing segments_ would cost more than the rest of the decoding.
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+SendWqe::SendWqe(Frame bytes, bool underlay) : head(WqeHead::load(bytes.data())) {
+    if (opcode_name(head.opcode) == nullptr) throw WqeFault{3, "the opcode is unknown"};
+    require_zero(bytes.first(1), "opmod");
+    require_zero(bytes.subspan(8, 3), "bytes 8 to 10 of the control segment");
+    if (head.units == 0 || head.units > kMaxWqeUnits) throw WqeFault{4, "DS must be 1 to 60"};
+    Frame rest = bytes.first(head.units * kUnitBytes).subspan(kUnitBytes);
+    if (head.opcode == WqeOpcode::kNop) {
+        if (!rest.empty()) throw WqeFault{4, "a NOP is a lone control segment"};
+        return;
+    }
+    if (underlay) rest = read_address_vector(rest);
+    read_data_segments(read_ethernet_segment(rest));
+    if (head.opcode != WqeOpcode::kTso && mss != 0) throw WqeFault{13, "only TSO has an mss"};
+}
+
+Frame SendWqe::read_address_vector(Frame rest) {
+    const Frame after = skip_segment(rest, kAddressVectorBytes + kUnitBytes, "the address vector with its padding");
+    address_vector = rest.data();
+    require_zero(rest.subspan(kAddressVectorBytes, kUnitBytes), "the padding segment");
+    return after;
+}
+
+Frame SendWqe::read_ethernet_segment(Frame rest) {
+    skip_segment(rest, kUnitBytes, "the Ethernet segment");
+    std::copy_n(rest.data(), parser_offsets.size(), parser_offsets.begin());
+    checksum_flags = rest[4];
+    parser_flags = rest[5];
+    mss = load16(&rest[6]);
+    require_zero(rest.subspan(8, 4), "the metadata");
+    if ((checksum_flags & 0x0f) != 0 || (parser_flags & ~0x33) != 0) {
+        throw WqeFault{3, "reserved checksum or parser flags are set"};
+    }
+    const uint16_t length = load16(&rest[12]);
+    if ((length & 0x8000) != 0) throw WqeFault{10, "VLAN insertion is asked for"};
+    const Frame after = skip_segment(rest, kInlineHeaderStart + length, "the inline header");
+    inline_header = rest.subspan(kInlineHeaderStart, length);
+    return after;
+}
+
+void SendWqe::read_data_segments(Frame rest) {
+    while (!rest.empty()) {
+        DataSegment& segment = segments_[segment_count_++];
+        segment = {Pointer::load(rest.data()), nullptr};
+        if ((segment.pointer.length & kInlineFlag) != 0) {
+            segment.pointer.length &= ~kInlineFlag;
+            segment.inline_data = rest.data() + 4;
+            rest = skip_segment(rest, size_t{4} + segment.pointer.length, "an inline segment");
+        } else {
+            if (segment.pointer.length == 0) throw WqeFault{11, "a pointer segment is empty"};
+            rest = rest.subspan(kUnitBytes);
+        }
+    }
+}
+
+std::string describe_wqe(Frame bytes) {
+    const WqeHead head = WqeHead::load(bytes.data());
+    const char* name = opcode_name(head.opcode);
+    std::string text = fmt::format(
+        "opcode {:#04x} ({}), opmod {}, index {}, queue {:#x}, DS {}, CE {}", bytes[3],
+        name != nullptr ? name : "unknown", head.modifier, head.index, head.queue, head.units,
+        bytes[11] >> 2 & 3);
+    const size_t length = std::clamp(head.units * kUnitBytes, kUnitBytes, bytes.size());
+    for (size_t at = 0; at < length; at += kUnitBytes) {
+        text += fmt::format("\n  {:3}: {:08x} {:08x} {:08x} {:08x}", at, load32(&bytes[at]),
+                            load32(&bytes[at + 4]), load32(&bytes[at + 8]), load32(&bytes[at + 12]));
+    }
+    return text;
+}
+
+}  // namespace strider::sim

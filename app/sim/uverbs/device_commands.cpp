@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Commands on the device as a whole: the context, its capabilities, its port and its UARs.
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/mlx5_user_ioctl_verbs.h>
+
+#include <bit>
+#include <charconv>
+
+#include "app/sim/device/capabilities.h"
+#include "app/sim/uverbs/command.h"
+
+namespace strider::sim::verbs {
+namespace {
+
+constexpr uint32_t kRawPacketOnly = 1 << IB_UVERBS_QPT_RAW_PACKET;
+constexpr uint32_t kMellanoxOui = 0x02c9;
+constexpr uint16_t kPkeyTableEntries = 128;
+constexpr uint32_t kMaxQueues = 1 << 18;
+constexpr uint32_t kMaxObjects = 1 << 24;
+constexpr uint32_t kThreadDomainRegisters = 510;
+
+class UarPage : public Object {
+public:
+    UarPage(Device& device, size_t file_offset) : Object(device), offset(file_offset) {}
+    size_t offset;
+};
+
+// "16.35.2000" as three 16-bit numbers.
+uint64_t packed_version(std::string_view text) {
+    uint64_t packed = 0;
+    for (const char* at = text.begin(); at < text.end();) {
+        uint16_t part = 0;
+        at = std::from_chars(at, text.end(), part).ptr + 1;
+        packed = packed << 16 | part;
+    }
+    return packed;
+}
+
+uint64_t device_flags(const NicSettings& nic) {
+    uint64_t flags = IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT | IB_UVERBS_DEVICE_SYS_IMAGE_GUID |
+                     IB_UVERBS_DEVICE_MANAGED_FLOW_STEERING | IB_UVERBS_DEVICE_PCI_WRITE_END_PADDING;
+    if (is_ethernet(nic)) flags |= IB_UVERBS_DEVICE_RAW_SCATTER_FCS;
+    if (nic.checksums != 0) flags |= is_ethernet(nic) ? IB_UVERBS_DEVICE_RAW_IP_CSUM : IB_UVERBS_DEVICE_UD_IP_CSUM;
+    return flags;
+}
+
+ib_uverbs_ex_query_device_resp core_capabilities(const NicSettings& nic) {
+    ib_uverbs_ex_query_device_resp reply{};
+    ib_uverbs_query_device_resp& base = reply.base;
+    base.fw_ver = packed_version(firmware_version(nic));
+    base.node_guid = base.sys_image_guid = htobe64(node_guid(nic));
+    base.max_mr_size = ~uint64_t{0};
+    base.page_size_cap = ~uint64_t{0xfff};
+    base.vendor_id = nic.vendor == kMellanoxVendor ? kMellanoxOui : nic.vendor;
+    base.vendor_part_id = pci_device_id(nic);
+    base.max_qp = kMaxQueues;
+    base.max_qp_wr = kMaxRingEntries;
+    base.device_cap_flags = static_cast<uint32_t>(device_flags(nic));
+    base.max_sge = base.max_sge_rd = 30;
+    base.max_cq = base.max_mr = base.max_pd = base.max_ah = kMaxObjects;
+    base.max_cqe = kMaxCqEntries - 1;
+    base.max_pkeys = kPkeyTableEntries;
+    base.phys_port_cnt = 1;
+    reply.timestamp_mask = ~uint64_t{0} >> 1;
+    reply.hca_core_clock = clock_khz(nic);
+    reply.device_cap_flags_ex = device_flags(nic);
+    if (is_ethernet(nic)) {
+        reply.rss_caps = {kRawPacketOnly, 1 << 16, kMaxTableEntries, 0};
+        reply.max_wq_type_rq = kMaxObjects / 2;
+        reply.raw_packet_caps = IB_UVERBS_RAW_PACKET_CAP_CVLAN_STRIPPING | IB_UVERBS_RAW_PACKET_CAP_SCATTER_FCS |
+                                IB_UVERBS_RAW_PACKET_CAP_DELAY_DROP;
+        if (nic.checksums != 0) reply.raw_packet_caps |= IB_UVERBS_RAW_PACKET_CAP_IP_CSUM;
+    }
+    return reply;
+}
+
+mlx5_ib_query_device_resp provider_capabilities(const NicSettings& nic) {
+    mlx5_ib_query_device_resp reply{};
+    reply.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD;
+    if (nic.compression != 0) {
+        reply.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP;
+        reply.cqe_comp_caps = {kLongestBlock, MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM | MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX};
+    }
+    if (!is_ethernet(nic)) return reply;
+    reply.rss_caps.rx_hash_fields_mask = MLX5_RX_HASH_INNER | (2 * MLX5_RX_HASH_DST_PORT_UDP - 1);
+    reply.rss_caps.rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ;
+    if (nic.tso != 0) reply.tso_caps = {kMaxTsoPayload, kRawPacketOnly};
+    if (nic.pacing != 0) reply.packet_pacing_caps = {kMinRateKbps, kMaxRateKbps, kRawPacketOnly, MLX5_IB_PP_SUPPORT_BURST, {}};
+    if (has_empw(nic)) reply.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;
+    if (nic.swp != 0) reply.sw_parsing_caps = {MLX5_IB_SW_PARSING | MLX5_IB_SW_PARSING_CSUM | MLX5_IB_SW_PARSING_LSO, kRawPacketOnly};
+    if (nic.striding != 0) {
+        reply.striding_rq_caps = {kMinLogStrideBytes, kMaxLogStrideBytes, min_log_strides(nic), kMaxLogStrides, kRawPacketOnly, 0};
+    }
+    if (nic.tunnels != 0) {
+        reply.tunnel_offloads_caps = MLX5_IB_TUNNELED_OFFLOADS_VXLAN | MLX5_IB_TUNNELED_OFFLOADS_GRE | MLX5_IB_TUNNELED_OFFLOADS_GENEVE;
+    }
+    return reply;
+}
+
+mlx5_ib_alloc_ucontext_resp context_limits(const NicSettings& nic) {
+    mlx5_ib_alloc_ucontext_resp reply{};
+    reply.qp_tab_size = kMaxQueues;
+    reply.bf_reg_size = has_blueflame(nic) ? kRegisterBytes : 0;
+    reply.cache_line_size = 64;
+    reply.max_sq_desc_sz = 1024;
+    reply.max_rq_desc_sz = kMaxReceiveWqeBytes;
+    reply.max_send_wqebb = reply.max_recv_wr = reply.max_srq_recv_wr = kMaxRingEntries;
+    reply.num_ports = 1;
+    reply.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET | MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
+    if (nic.model == Model::kCx6dx) reply.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE;
+    reply.response_length = sizeof reply;
+    reply.cqe_version = 1;
+    reply.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
+    if (is_ethernet(nic)) reply.eth_min_inline = inlines_l2(nic) ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE;
+    reply.log_uar_size = std::countr_zero(kUarPageBytes);
+    reply.num_uars_per_page = 1;
+    reply.dump_fill_mkey = kNullKey;
+    return reply;
+}
+
+}  // namespace
+
+void get_context(Context& context, const Command& command) {
+    const NicSettings& nic = context.device.settings;
+    const auto request = read_as<mlx5_ib_alloc_ucontext_req_v2>(command.provider);
+    // libmlx5 always asks for DevX first, and then again without.
+    if (request.flags != 0) throw Refusal{EOPNOTSUPP};
+    context.async_events = std::make_shared<EventFile>();
+    auto reply = context_limits(nic);
+    if (nic.old_kernel != 0 || (request.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0) {
+        context.doorbells.add_static_pages();
+        reply.tot_bfregs = kStaticRegisters;
+        reply.num_dyn_bfregs = kThreadDomainRegisters;
+    }
+    context.device.tick();
+    const std::array<int32_t, 2> descriptor_and_vectors{context.async_events->reader(), 1};
+    write_to(command.core_reply, descriptor_and_vectors);
+    write_to(command.provider_reply, reply);
+}
+
+void query_device(Context& context, const Command& command) {
+    auto core = core_capabilities(context.device.settings);
+    auto provider = provider_capabilities(context.device.settings);
+    core.response_length = std::min(sizeof core, command.core_reply.size());
+    provider.response_length = std::min(sizeof provider, command.provider_reply.size());
+    write_to(command.core_reply, core);
+    write_to(command.provider_reply, provider);
+}
+
+void query_port(Context& context, const Command& command) {
+    // The codes of the InfiniBand specification.
+    constexpr uint8_t kDown = 1, kActive = 4, kDisabled = 3, kLinkUp = 5;
+    constexpr uint8_t kMtu1024 = 3, kMtu4096 = 5, kFourLanes = 2, kEdr = 32;
+    constexpr uint8_t kInfinibandLayer = 1, kEthernetLayer = 2;
+    if (read_as<ib_uverbs_query_port>(command.core).port_num != 1) throw Refusal{EINVAL};
+    const NicSettings& nic = context.device.settings;
+    const PortState port = context.device.host.port();
+    ib_uverbs_query_port_resp reply{};
+    reply.max_msg_sz = 1 << 30;
+    reply.gid_tbl_len = reply.pkey_tbl_len = reply.max_vl_num = 1;
+    reply.state = port.link_up ? kActive : kDown;
+    reply.phys_state = port.link_up ? kLinkUp : kDisabled;
+    reply.max_mtu = kMtu4096;
+    reply.active_mtu = kMtu1024;
+    reply.active_width = kFourLanes;
+    reply.active_speed = kEdr;
+    reply.link_layer = is_ethernet(nic) ? kEthernetLayer : kInfinibandLayer;
+    if (is_ethernet(nic) || nic.grh_required != 0) reply.flags = IB_UVERBS_QPF_GRH_REQUIRED;
+    if (!is_ethernet(nic)) {
+        reply.lid = port.lid;
+        reply.sm_lid = 1;
+        reply.active_mtu = std::bit_width(port.mtu / 256);
+    }
+    write_to(command.core_reply, reply);
+}
+
+void alloc_uar(Context& context, const Method& method) {
+    const NicSettings& nic = context.device.settings;
+    const bool blueflame = read_as<uint64_t>(method.input(MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE)) == MLX5_IB_UAPI_UAR_ALLOC_TYPE_BF;
+    if (blueflame && nic.thread_domains == 0) throw Refusal{EOPNOTSUPP};
+    const auto [uar, offset] = context.doorbells.allocate(blueflame && has_blueflame(nic));
+    write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET), uint64_t{offset});
+    write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH), uint32_t{kUarPageBytes});
+    write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID), uar);
+    method.set_handle(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, context.add(std::make_shared<UarPage>(context.device, offset)));
+}
+
+void destroy_uar(Context& context, const Method& method) {
+    const auto page = context.release<UarPage>(method.handle(MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE), "a UAR");
+    context.doorbells.release(page->offset);
+}
+
+}  // namespace strider::sim::verbs

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/uverbs/file.h"
+
+#include <fmt/core.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
+#include <array>
+#include <new>
+
+#include "app/sim/device/bytes.h"
+#include "app/sim/uverbs/command.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr uint32_t kExtended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+
+// Commands that only free something are never made to fail, since no caller could recover.
+enum class Kind : uint8_t { kMayFail, kFrees };
+
+struct CommandEntry {
+    uint32_t number;
+    void (*handler)(Context&, const Command&);
+    Kind kind = Kind::kMayFail;
+    // A plain command does not say where its core parts end.
+    size_t core_bytes = 0;
+    size_t core_reply_bytes = 0;
+};
+
+template <class Request, class Reply = void>
+constexpr CommandEntry plain(uint32_t number, void (*handler)(Context&, const Command&), Kind kind = Kind::kMayFail) {
+    if constexpr (std::is_void_v<Reply>) {
+        return {number, handler, kind, sizeof(Request), 0};
+    } else {
+        return {number, handler, kind, sizeof(Request), sizeof(Reply)};
+    }
+}
+
+constexpr std::array kCommands{
+    plain<ib_uverbs_get_context, ib_uverbs_get_context_resp>(IB_USER_VERBS_CMD_GET_CONTEXT, verbs::get_context),
+    plain<ib_uverbs_query_port, ib_uverbs_query_port_resp>(IB_USER_VERBS_CMD_QUERY_PORT, verbs::query_port),
+    plain<ib_uverbs_alloc_pd, ib_uverbs_alloc_pd_resp>(IB_USER_VERBS_CMD_ALLOC_PD, verbs::alloc_pd),
+    plain<ib_uverbs_dealloc_pd>(IB_USER_VERBS_CMD_DEALLOC_PD, verbs::dealloc_pd, Kind::kFrees),
+    plain<ib_uverbs_reg_mr, ib_uverbs_reg_mr_resp>(IB_USER_VERBS_CMD_REG_MR, verbs::reg_mr),
+    plain<ib_uverbs_dereg_mr>(IB_USER_VERBS_CMD_DEREG_MR, verbs::dereg_mr, Kind::kFrees),
+    plain<ib_uverbs_create_comp_channel, ib_uverbs_create_comp_channel_resp>(IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, verbs::create_comp_channel),
+    plain<ib_uverbs_create_cq, ib_uverbs_create_cq_resp>(IB_USER_VERBS_CMD_CREATE_CQ, verbs::create_cq),
+    plain<ib_uverbs_destroy_cq, ib_uverbs_destroy_cq_resp>(IB_USER_VERBS_CMD_DESTROY_CQ, verbs::destroy_cq, Kind::kFrees),
+    plain<ib_uverbs_create_qp, ib_uverbs_create_qp_resp>(IB_USER_VERBS_CMD_CREATE_QP, verbs::create_qp),
+    plain<ib_uverbs_query_qp, ib_uverbs_query_qp_resp>(IB_USER_VERBS_CMD_QUERY_QP, verbs::query_qp),
+    plain<ib_uverbs_modify_qp>(IB_USER_VERBS_CMD_MODIFY_QP, verbs::modify_qp),
+    plain<ib_uverbs_destroy_qp, ib_uverbs_destroy_qp_resp>(IB_USER_VERBS_CMD_DESTROY_QP, verbs::destroy_qp, Kind::kFrees),
+    plain<ib_uverbs_attach_mcast>(IB_USER_VERBS_CMD_ATTACH_MCAST, verbs::attach_mcast),
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, verbs::query_device},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_CQ, verbs::create_cq_ex},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_QP, verbs::create_qp_ex},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_MODIFY_QP, verbs::modify_qp},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_FLOW, verbs::create_flow},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_FLOW, verbs::destroy_flow, Kind::kFrees},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_WQ, verbs::create_wq},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_MODIFY_WQ, verbs::modify_wq},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_WQ, verbs::destroy_wq, Kind::kFrees},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL, verbs::create_table},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL, verbs::destroy_table, Kind::kFrees},
+};
+
+struct MethodEntry {
+    uint16_t object;
+    uint16_t number;
+    void (*handler)(Context&, const Method&);
+    Kind kind = Kind::kMayFail;
+};
+
+// These have no write() form. For any other method libibverbs falls back to one.
+constexpr std::array kMethods{
+    MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, verbs::alloc_uar},
+    MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, verbs::destroy_uar, Kind::kFrees},
+    MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_CREATE, verbs::create_counters},
+    MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_READ, verbs::read_counters},
+    MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_DESTROY, verbs::destroy_counters, Kind::kFrees},
+    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, verbs::create_matcher},
+    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY, verbs::destroy_matcher, Kind::kFrees},
+    MethodEntry{UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW, verbs::create_matcher_flow},
+};
+
+Command split_command(const CommandEntry& entry, const ib_uverbs_cmd_hdr& header, Frame body) {
+    uint64_t reply_address = entry.core_reply_bytes != 0 ? read_as<uint64_t>(body) : 0;
+    size_t core_bytes = entry.core_bytes;
+    size_t core_reply_bytes = entry.core_reply_bytes;
+    size_t reply_bytes = core_reply_bytes != 0 ? size_t{4} * header.out_words : 0;
+    if ((header.command & kExtended) != 0) {
+        if (body.size() < sizeof(ib_uverbs_ex_cmd_hdr)) throw Refusal{EINVAL};
+        const auto extension = read_as<ib_uverbs_ex_cmd_hdr>(body);
+        body = body.subspan(sizeof extension);
+        reply_address = extension.response;
+        core_bytes = size_t{8} * header.in_words;
+        core_reply_bytes = size_t{8} * header.out_words;
+        reply_bytes = core_reply_bytes + size_t{8} * extension.provider_out_words;
+    }
+    if (body.size() < core_bytes || reply_bytes < core_reply_bytes) throw Refusal{ENOSPC};
+    if (reply_bytes != 0 && reply_address == 0) throw Refusal{EFAULT};
+    const std::span reply(pointer_to(reply_address), reply_bytes);
+    std::fill(reply.begin(), reply.end(), 0);
+    return {body.first(core_bytes), body.subspan(core_bytes), reply.first(core_reply_bytes), reply.subspan(core_reply_bytes)};
+}
+
+// Gives 0 or a negative errno.
+template <class Handler>
+int serve(Context& context, Kind kind, Handler handler) {
+    Device& device = context.device;
+    if (context.removed) {
+        device.notice(35, "a command reaches a device that has been removed");
+        return -EIO;
+    }
+    // Doorbells that were rung before this command take effect before it.
+    context.doorbells.poll();
+    try {
+        if (kind == Kind::kMayFail && ++device.counters.commands == static_cast<uint64_t>(device.settings.fail_command)) {
+            return -ENOMEM;
+        }
+        handler();
+        return 0;
+    } catch (const Refusal& refusal) {
+        return -refusal.error;
+    } catch (const std::bad_alloc&) {
+        return -ENOMEM;
+    }
+}
+
+}  // namespace
+
+ib_uverbs_attr* Method::find(uint16_t id) const {
+    const auto found = std::find_if(attributes_.begin(), attributes_.end(),
+                                    [&](const ib_uverbs_attr& attribute) { return attribute.attr_id == id; });
+    return found == attributes_.end() ? nullptr : &*found;
+}
+
+ib_uverbs_attr& Method::require(uint16_t id) const {
+    ib_uverbs_attr* attribute = find(id);
+    if (attribute == nullptr) throw Refusal{EINVAL};
+    return *attribute;
+}
+
+Frame Method::input(uint16_t id) const {
+    const ib_uverbs_attr& attribute = require(id);
+    const bool in_place = attribute.len <= sizeof attribute.data;
+    return {in_place ? reinterpret_cast<const uint8_t*>(&attribute.data) : pointer_to(attribute.data), attribute.len};
+}
+
+std::span<uint8_t> Method::output(uint16_t id) const {
+    ib_uverbs_attr& attribute = require(id);
+    attribute.flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+    return {pointer_to(attribute.data), attribute.len};
+}
+
+UverbsFile::UverbsFile(Nic& nic, uint8_t* uar_file) : context_(std::make_unique<Context>(nic.device(), uar_file)) {}
+
+UverbsFile::~UverbsFile() = default;
+
+ssize_t UverbsFile::write(const void* command, size_t length) {
+    if (length < sizeof(ib_uverbs_cmd_hdr)) return -EINVAL;
+    const Frame bytes(static_cast<const uint8_t*>(command), length);
+    const auto header = read_as<ib_uverbs_cmd_hdr>(bytes);
+    const auto* entry = std::find_if(kCommands.begin(), kCommands.end(),
+                                     [&](const CommandEntry& known) { return known.number == header.command; });
+    if (entry == kCommands.end()) return -EOPNOTSUPP;
+    const bool allocated = context_->async_events != nullptr;
+    if (allocated == (entry->handler == verbs::get_context)) return -EINVAL;
+    const int result = serve(*context_, entry->kind, [&] {
+        entry->handler(*context_, split_command(*entry, header, bytes.subspan(sizeof header)));
+    });
+    return result < 0 ? result : static_cast<ssize_t>(length);
+}
+
+int UverbsFile::ioctl(unsigned long request, void* argument) {
+    if (request != RDMA_VERBS_IOCTL || context_->device.settings.old_kernel != 0) return -ENOTTY;
+    auto* header = static_cast<ib_uverbs_ioctl_hdr*>(argument);
+    const auto* entry = std::find_if(kMethods.begin(), kMethods.end(), [&](const MethodEntry& known) {
+        return known.object == header->object_id && known.number == header->method_id;
+    });
+    if (entry == kMethods.end()) return -EPROTONOSUPPORT;
+    return serve(*context_, entry->kind, [&] { entry->handler(*context_, Method({header->attrs, header->num_attrs})); });
+}
+
+void UverbsFile::uar_stored(size_t offset, std::span<const uint8_t> bytes) {
+    if (!context_->removed) context_->doorbells.stored(offset, bytes);
+}
+
+void UverbsFile::uar_read(size_t offset) {
+    context_->device.violation(7, fmt::format("a UAR page is read, at offset {:#x}", offset % kUarPageBytes));
+}
+
+}  // namespace strider::sim
