@@ -10,22 +10,30 @@ namespace strider::sim {
 
 constexpr uint32_t kMaxRingEntries = 1 << 15;
 constexpr uint32_t kMaxCqEntries = 1 << 22;
-constexpr uint32_t kMaxReceiveWqeBytes = 512;
+constexpr uint32_t kMaxLogReceiveWqeBytes = 9;
 constexpr uint32_t kMaxTsoPayload = 1 << 18;
-constexpr uint32_t kMaxTableEntries = 2048;
+constexpr uint32_t kMaxLogTableEntries = 11;
 constexpr uint32_t kMinLogStrideBytes = 6;
 constexpr uint32_t kMaxLogStrideBytes = 13;
 constexpr uint32_t kMaxLogStrides = 16;
 constexpr uint32_t kMinRateKbps = 1;
 constexpr uint32_t kMaxRateKbps = 100'000'000;
 
-inline bool is_ethernet(const NicSettings& nic) { return nic.link == Link::kEthernet; }
-inline bool inlines_l2(const NicSettings& nic) { return nic.model == Model::kCx4; }
-inline bool has_empw(const NicSettings& nic) { return nic.empw != 0 && !inlines_l2(nic); }
+inline bool is_ethernet(const NicSettings& nic) {
+    return nic.link == Link::kEthernet;
+}
+inline bool inlines_l2(const NicSettings& nic) {
+    return nic.model == Model::kCx4;
+}
+inline bool has_empw(const NicSettings& nic) {
+    return nic.empw != 0 && !inlines_l2(nic);
+}
 inline bool has_blueflame(const NicSettings& nic) {
     return nic.write_combining != 0 && nic.thread_domains != 0;
 }
-inline uint32_t min_log_strides(const NicSettings& nic) { return nic.model == Model::kCx4 ? 9 : 3; }
+inline uint32_t min_log_strides(const NicSettings& nic) {
+    return nic.model == Model::kCx4 ? 9 : 3;
+}
 inline uint32_t clock_khz(const NicSettings& nic) {
     return nic.model == Model::kCx6dx ? 1'000'000 : 156'250;
 }

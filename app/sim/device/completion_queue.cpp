@@ -21,9 +21,13 @@ constexpr uint32_t kCountMask = 0xffffff;
 constexpr size_t kArmRecord = 4;
 constexpr uint32_t kArmForErrors = 1 << 24;
 
-uint8_t op_own_of(CqeOpcode opcode) { return static_cast<uint8_t>(opcode) << 4; }
+uint8_t op_own_of(CqeOpcode opcode) {
+    return static_cast<uint8_t>(opcode) << 4;
+}
 
-uint32_t sequence_of(uint32_t arm_word) { return arm_word >> 28 & 3; }
+uint32_t sequence_of(uint32_t arm_word) {
+    return arm_word >> 28 & 3;
+}
 
 }  // namespace
 
@@ -42,7 +46,9 @@ CompletionQueue::CompletionQueue(Device& device, const CqLayout& layout, EventSo
     device_.completion_queues.push_back(this);
 }
 
-CompletionQueue::~CompletionQueue() { std::erase(device_.completion_queues, this); }
+CompletionQueue::~CompletionQueue() {
+    std::erase(device_.completion_queues, this);
+}
 
 uint8_t* CompletionQueue::slot(uint32_t count) const {
     const size_t index = count & (layout_.entries - 1);

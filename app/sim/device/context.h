@@ -31,7 +31,8 @@ struct Context {
     template <class T>
     [[nodiscard]] std::shared_ptr<T> find(uint64_t handle) const {
         const auto found = objects.find(handle);
-        auto object = found == objects.end() ? nullptr : std::dynamic_pointer_cast<T>(found->second);
+        auto object =
+            found == objects.end() ? nullptr : std::dynamic_pointer_cast<T>(found->second);
         if (!object) throw Refusal{EINVAL};
         return object;
     }

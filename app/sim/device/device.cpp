@@ -19,9 +19,13 @@ constexpr size_t kTransactionOverhead = 24;
 
 }  // namespace
 
-Object::Object(Device& device) : device_(device) { ++device_.counters.live_objects; }
+Object::Object(Device& device) : device_(device) {
+    ++device_.counters.live_objects;
+}
 
-Object::~Object() { --device_.counters.live_objects; }
+Object::~Object() {
+    --device_.counters.live_objects;
+}
 
 Device::Device(const NicSettings& nic_settings, NicCounters& nic_counters, NicHost& nic_host)
     : settings(nic_settings),

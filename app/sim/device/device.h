@@ -70,7 +70,7 @@ struct Device {
     bool observing_writes = false;
     bool paused = false;
     bool fail_next_send = false;
-    bool fail_next_receive = false;
+    std::optional<Syndrome> next_receive_error;
 };
 
 }  // namespace strider::sim

@@ -42,17 +42,21 @@ Doorbells::Allocation Doorbells::allocate(bool write_combining) {
     throw Refusal{ENOMEM};
 }
 
-void Doorbells::release(size_t offset) { pages_.erase(offset); }
+void Doorbells::release(size_t offset) {
+    pages_.erase(offset);
+}
 
 bool Doorbells::owns(uint32_t uar) const {
-    return std::any_of(pages_.begin(), pages_.end(), [&](const auto& page) { return page.second.uar == uar; });
+    return std::any_of(pages_.begin(), pages_.end(),
+                       [&](const auto& page) { return page.second.uar == uar; });
 }
 
 void Doorbells::add_static_pages() {
     first_static_uar_ = device_.next_number;
     for (size_t index = 0; index < kStaticRegisters / kRegistersPerPage; ++index) {
         const uint32_t uar = device_.next_number++;
-        pages_.emplace(page_offset(MLX5_IB_MMAP_REGULAR_PAGE, index), Page{uar, has_blueflame(device_.settings)});
+        pages_.emplace(page_offset(MLX5_IB_MMAP_REGULAR_PAGE, index),
+                       Page{uar, has_blueflame(device_.settings)});
         pages_.emplace(page_offset(MLX5_IB_MMAP_NC_PAGE, index), Page{uar, false});
     }
 }
@@ -110,8 +114,9 @@ SendQueue* Doorbells::queue_rung(const Page& page, Register& target, const uint8
         device_.violation(7, fmt::format("SQ {:#x} is rung before its QP is in RTS", number));
         return nullptr;
     }
-    device_.violation(2, fmt::format("the doorbell {:016x} names queue {:#x}, which is no send queue of that UAR",
-                                     load64(doorbell), number));
+    device_.violation(
+        2, fmt::format("the doorbell {:016x} names queue {:#x}, which is no send queue of that UAR",
+                       load64(doorbell), number));
     return nullptr;
 }
 
@@ -126,14 +131,16 @@ void Doorbells::stored(size_t offset, Frame bytes) {
             Register& target = page.registers[index];
             const size_t half = in_page % kRegisterBytes / kHalfBytes;
             const size_t in_half = in_page % kHalfBytes;
-            if (in_half == 0 && bytes.size() >= kDoorbellBytes) return begin_ring(page, target, half, bytes);
+            if (in_half == 0 && bytes.size() >= kDoorbellBytes)
+                return begin_ring(page, target, half, bytes);
             if (in_half != 0 && half == target.half && in_half == target.copied) {
                 return continue_blueflame(page, target, bytes);
             }
         }
     }
     device_.violation(7, fmt::format("a store of {} bytes at UAR offset {:#x} is neither a 64-bit "
-                                     "doorbell nor the next piece of a BlueFlame copy", bytes.size(), in_page));
+                                     "doorbell nor the next piece of a BlueFlame copy",
+                                     bytes.size(), in_page));
 }
 
 void Doorbells::arm(const Page& page, Frame bytes) {
@@ -156,7 +163,8 @@ void Doorbells::begin_ring(const Page& page, Register& target, size_t half, Fram
         const Frame wqe = queue->ring(bytes.data());
         target.wqe.assign(wqe.begin(), wqe.end());
     }
-    if (bytes.size() > kDoorbellBytes) continue_blueflame(page, target, bytes.subspan(kDoorbellBytes));
+    if (bytes.size() > kDoorbellBytes)
+        continue_blueflame(page, target, bytes.subspan(kDoorbellBytes));
 }
 
 void Doorbells::continue_blueflame(const Page& page, Register& target, Frame bytes) {
@@ -186,7 +194,8 @@ void Doorbells::continue_blueflame(const Page& page, Register& target, Frame byt
 void Doorbells::end_ring(Register& target) {
     const bool blueflame = target.copied > kDoorbellBytes;
     if (blueflame && target.copied < target.wqe.size()) {
-        device_.violation(8, fmt::format("a BlueFlame copy stops after {} bytes: {}", target.copied, describe_wqe(target.wqe)));
+        device_.violation(8, fmt::format("a BlueFlame copy stops after {} bytes: {}", target.copied,
+                                         describe_wqe(target.wqe)));
     }
     target.last_blueflame_half = blueflame ? std::optional(target.half) : std::nullopt;
     target.wqe.clear();

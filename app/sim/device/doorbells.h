@@ -38,7 +38,9 @@ public:
     void add_static_pages();
     [[nodiscard]] bool has_static_pages() const { return first_static_uar_ != 0; }
     [[nodiscard]] uint32_t static_uar(uint32_t page) const { return first_static_uar_ + page; }
-    uint32_t next_static_register() { return 1 + static_registers_given_++ % (kStaticRegisters - 1); }
+    uint32_t next_static_register() {
+        return 1 + static_registers_given_++ % (kStaticRegisters - 1);
+    }
     uint32_t thread_domain_uar(uint32_t page);
 
     // Takes the doorbells that untrapped stores have left. False if there were none.

@@ -32,11 +32,17 @@ EventFile::EventFile() {
     writer_ = ends[1];
 }
 
-EventFile::~EventFile() { close(writer_); }
+EventFile::~EventFile() {
+    close(writer_);
+}
 
-bool EventFile::has_unread() const { return polls_as(reader_, POLLIN); }
+bool EventFile::has_unread() const {
+    return polls_as(reader_, POLLIN);
+}
 
-bool EventFile::abandoned() const { return polls_as(writer_, POLLHUP); }
+bool EventFile::abandoned() const {
+    return polls_as(writer_, POLLHUP);
+}
 
 bool EventFile::post(const void* message, size_t length) const {
     return send(writer_, message, length, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
@@ -47,14 +53,17 @@ bool EventFile::post_async(uint64_t element, AsyncEvent event) const {
     return post(&message, sizeof message);
 }
 
-bool EventFile::post_completion(uint64_t element) const { return post(&element, sizeof element); }
+bool EventFile::post_completion(uint64_t element) const {
+    return post(&element, sizeof element);
+}
 
 uint32_t EventFile::withdraw(uint64_t element) const {
     if (abandoned()) return 0;
     std::vector<std::pair<ib_uverbs_async_event_desc, size_t>> others;
     uint32_t withdrawn = 0;
     ib_uverbs_async_event_desc message{};  // a completion event is its first member alone
-    for (ssize_t length = 0; (length = recv(reader_, &message, sizeof message, MSG_DONTWAIT)) > 0;) {
+    for (ssize_t length = 0;
+         (length = recv(reader_, &message, sizeof message, MSG_DONTWAIT)) > 0;) {
         if (message.element == element) {
             ++withdrawn;
         } else {
@@ -65,6 +74,8 @@ uint32_t EventFile::withdraw(uint64_t element) const {
     return withdrawn;
 }
 
-void EventFile::hang_up() const { shutdown(writer_, SHUT_WR); }
+void EventFile::hang_up() const {
+    shutdown(writer_, SHUT_WR);
+}
 
 }  // namespace strider::sim

@@ -37,6 +37,8 @@ class NicHost {
 public:
     virtual ~NicHost() = default;
 
+    // Asked before each WQE, so that a full wire holds the sender back.
+    [[nodiscard]] virtual bool can_transmit() const { return true; }
     virtual void transmit(Frame frame) = 0;
     // Offers a frame that no flow took to the netdev. False if its filters do not want it.
     virtual bool pass_to_kernel(Frame frame) = 0;

@@ -54,13 +54,16 @@ uint32_t invariant_crc(Frame bytes, bool has_grh) {
     return crc32_z(crc32_z(0, masked.data(), length), &bytes[length], bytes.size() - length);
 }
 
-size_t padding_for(Frame payload) { return -payload.size() % 4; }
+size_t padding_for(Frame payload) {
+    return -payload.size() % 4;
+}
 
 }  // namespace
 
 void encode_grh(const Datagram& datagram, uint8_t* grh) {
     store32(grh, 6U << 28 | uint32_t{datagram.traffic_class} << 20 | datagram.flow_label);
-    store16(grh + 4, kBthBytes + kDethBytes + datagram.payload.size() + padding_for(datagram.payload) + kIcrcBytes);
+    store16(grh + 4, kBthBytes + kDethBytes + datagram.payload.size() +
+                         padding_for(datagram.payload) + kIcrcBytes);
     grh[6] = kGrhNextIsBth;
     grh[7] = datagram.hop_limit;
     std::copy(datagram.source_gid.begin(), datagram.source_gid.end(), grh + 8);
@@ -90,7 +93,8 @@ void encode_datagram(const Datagram& datagram, std::vector<uint8_t>& packet) {
     store24(deth + 5, datagram.source_qpn);
     std::copy(datagram.payload.begin(), datagram.payload.end(), deth + kDethBytes);
 
-    store_native<uint32_t>(&packet[icrc], htole32(invariant_crc(Frame(packet).first(icrc), datagram.has_grh)));
+    store_native<uint32_t>(&packet[icrc],
+                           htole32(invariant_crc(Frame(packet).first(icrc), datagram.has_grh)));
     store_native<uint16_t>(&packet[vcrc], htole16(variant_crc(Frame(packet).first(vcrc))));
 }
 

@@ -21,7 +21,9 @@ bool strips_tag(const Headers& headers, const ReceiveQueue& queue) {
 }
 
 // Partitions must be the same, and at least one side a full member.
-bool pkeys_match(uint16_t one, uint16_t other) { return ((one ^ other) & 0x7fff) == 0 && (one | other) >> 15 != 0; }
+bool pkeys_match(uint16_t one, uint16_t other) {
+    return ((one ^ other) & 0x7fff) == 0 && (one | other) >> 15 != 0;
+}
 
 uint8_t l4_type_of(Frame frame, const Layer& layer) {
     constexpr uint8_t kAckFlag = 0x10;
@@ -32,7 +34,8 @@ uint8_t l4_type_of(Frame frame, const Layer& layer) {
 
 uint8_t header_types(Frame frame, const Layer& layer) {
     const uint8_t l3_type = layer.ip_version == 4 ? 2 : layer.ip_version / 6;
-    return (layer.fragment ? 0x80 : 0) | l4_type_of(frame, layer) << 4 | l3_type << 2 | (layer.ip_options ? 2 : 0);
+    return (layer.fragment ? 0x80 : 0) | l4_type_of(frame, layer) << 4 | l3_type << 2 |
+           (layer.ip_options ? 2 : 0);
 }
 
 }  // namespace
@@ -48,7 +51,9 @@ Arrival Ingress::receive(Frame wire, WhenFull when_full) {
     if (!is_ethernet(device_.settings)) {
         const auto datagram = decode_datagram(wire);
         // A switch never returns a multicast to the port that it came from.
-        if (!datagram || (datagram->source_lid == port.lid && datagram->destination_lid != port.lid)) return drop();
+        if (!datagram ||
+            (datagram->source_lid == port.lid && datagram->destination_lid != port.lid))
+            return drop();
         const auto packet = admit(*datagram, port);
         return packet ? dispatch(*packet, wire, when_full) : drop();
     }
@@ -57,11 +62,13 @@ Arrival Ingress::receive(Frame wire, WhenFull when_full) {
         ++device_.counters.rx_oversize;
         return drop();
     }
-    if (device_.settings.vf && !device_.host.vf_accepts(load_native<MacAddress>(wire.data()))) return drop();
+    if (device_.settings.vf && !device_.host.vf_accepts(load_native<MacAddress>(wire.data())))
+        return drop();
     return dispatch({wire, parse_ethernet(wire, device_.settings.tunnels != 0)}, wire, when_full);
 }
 
-std::optional<Ingress::Packet> Ingress::admit(const Datagram& datagram, const PortState& port) const {
+std::optional<Ingress::Packet> Ingress::admit(const Datagram& datagram,
+                                              const PortState& port) const {
     std::optional<IpoibInterface> netdev;
     if (datagram.destination_lid == port.lid) {
         netdev = device_.host.ipoib_interface(datagram.destination_qpn);
@@ -69,8 +76,8 @@ std::optional<Ingress::Packet> Ingress::admit(const Datagram& datagram, const Po
                datagram.destination_qpn == kMulticastQpn) {
         netdev = device_.host.ipoib_member(datagram.destination_gid);
     }
-    if (!netdev || !netdev->up || netdev->qkey != datagram.qkey || !pkeys_match(netdev->pkey, datagram.pkey) ||
-        datagram.payload.size() > port.mtu) {
+    if (!netdev || !netdev->up || netdev->qkey != datagram.qkey ||
+        !pkeys_match(netdev->pkey, datagram.pkey) || datagram.payload.size() > port.mtu) {
         return std::nullopt;
     }
     return Packet{datagram.payload, parse_ipoib(datagram.payload), &datagram, *netdev};
@@ -99,7 +106,8 @@ void Ingress::loop_back(const Datagram& datagram) {
 
 MatchFields Ingress::fields_of(const Packet& packet) {
     MatchFields fields = match_fields(packet.bytes, packet.headers);
-    if (packet.datagram != nullptr) store24(&fields[match::kDestinationQp], packet.datagram->destination_qpn);
+    if (packet.datagram != nullptr)
+        store24(&fields[match::kDestinationQp], packet.datagram->destination_qpn);
     return fields;
 }
 
@@ -110,7 +118,8 @@ Arrival Ingress::dispatch(const Packet& packet, Frame wire, WhenFull when_full) 
     const bool kernel_took_it = reaches_kernel && device_.host.pass_to_kernel(wire);
     if (kernel_took_it) {
         ++device_.counters.rx_to_kernel;
-    } else if (const FlowEntry* leftover = reaches_kernel ? device_.steering.steer_leftover(fields) : nullptr) {
+    } else if (const FlowEntry* leftover =
+                   reaches_kernel ? device_.steering.steer_leftover(fields) : nullptr) {
         hits_.push_back(leftover);
         plan_copies(packet, *leftover);
         if (must_wait(packet, when_full)) return Arrival::kNoBuffer;
@@ -145,7 +154,8 @@ bool Ingress::must_wait(const Packet& packet, WhenFull when_full) {
     return std::any_of(copies_.begin(), copies_.end(), [&](const Copy& copy) {
         ReceiveQueue& queue = *copy.queue;
         if (when_full == WhenFull::kDrop && !queue.layout.delay_drop) return false;
-        return queue.starved(bytes_for(packet, queue).size()) && (when_full == WhenFull::kWait || queue.delays_drop());
+        return queue.starved(bytes_for(packet, queue).size()) &&
+               (when_full == WhenFull::kWait || queue.delays_drop());
     });
 }
 
@@ -197,11 +207,14 @@ Frame Ingress::bytes_for(const Packet& packet, const ReceiveQueue& queue) {
 Cqe Ingress::describe(const Packet& packet, const Copy& copy) {
     const Frame frame = packet.bytes;
     const Layer& outer = packet.headers.outer;
-    const bool tunnelled = copy.queue_pair->options.tunnel_offloads && packet.headers.tunnel != Tunnel::kNone;
+    const bool tunnelled =
+        copy.queue_pair->options.tunnel_offloads && packet.headers.tunnel != Tunnel::kNone;
     const Layer& layer = tunnelled ? packet.headers.inner : outer;
     const bool checks = device_.settings.checksums != 0;
-    const bool l3_ok = checks && l3_checksum_ok(frame, layer) && (!tunnelled || l3_checksum_ok(frame, outer));
-    const bool l4_ok = checks && l4_checksum_ok(frame, layer) != device_.misbehaves(kWrongRxChecksum);
+    const bool l3_ok =
+        checks && l3_checksum_ok(frame, layer) && (!tunnelled || l3_checksum_ok(frame, outer));
+    const bool l4_ok =
+        checks && l4_checksum_ok(frame, layer) != device_.misbehaves(kWrongRxChecksum);
     const bool stripped = strips_tag(packet.headers, *copy.queue);
 
     Cqe entry{};

@@ -41,7 +41,8 @@ private:
     };
 
     Arrival drop();
-    [[nodiscard]] std::optional<Packet> admit(const Datagram& datagram, const PortState& port) const;
+    [[nodiscard]] std::optional<Packet> admit(const Datagram& datagram,
+                                              const PortState& port) const;
     [[nodiscard]] static MatchFields fields_of(const Packet& packet);
     Arrival dispatch(const Packet& packet, Frame wire, WhenFull when_full);
     bool steer(const Packet& packet, const MatchFields& fields);

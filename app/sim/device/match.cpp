@@ -68,7 +68,8 @@ MatchFields match_fields(Frame frame, const Headers& headers) {
     extract_layer(frame, headers.outer, &fields[match::kOuter], &fields[match::kOuterFlowLabel]);
     if (headers.tunnel != Tunnel::kNone) {
         extract_tunnel(frame, headers, fields);
-        extract_layer(frame, headers.inner, &fields[match::kInner], &fields[match::kInnerFlowLabel]);
+        extract_layer(frame, headers.inner, &fields[match::kInner],
+                      &fields[match::kInnerFlowLabel]);
     }
     return fields;
 }

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "app/sim/device/bytes.h"
@@ -47,10 +48,20 @@ PinnedMemory::~PinnedMemory() {
     device_.counters.pinned_bytes -= locked_bytes_;
 }
 
-uint8_t* PinnedMemory::data() const { return pointer_to(address_); }
+uint8_t* PinnedMemory::data() const {
+    return pointer_to(address_);
+}
 
 void PinnedMemory::unmapped(uint64_t address, size_t length) {
-    if (address < address_ + length_ && address_ < address + length) stale_ = true;
+    if (address < address_ + length_ && address_ < address + length)
+        holes_.emplace(address, address + length);
+}
+
+bool PinnedMemory::stale(size_t offset, size_t length) const {
+    const uint64_t start = address_ + offset;
+    return std::any_of(holes_.begin(), holes_.end(), [&](const auto& hole) {
+        return hole.first < start + length && start < hole.second;
+    });
 }
 
 Pointer Pointer::load(const uint8_t* segment) {
@@ -81,10 +92,11 @@ Translation MemoryRegion::translate(const Pointer& pointer, const ProtectionDoma
                                     bool writing) const {
     const uint64_t offset = pointer.address - device_address_;
     if (&domain != domain_.get()) return {.fault = "the key belongs to another protection domain"};
-    if (memory_.stale()) return {.fault = "the region's memory was unmapped after registration"};
     if (offset > memory_.size() || pointer.length > memory_.size() - offset) {
         return {.fault = "the segment is not inside the key's region"};
     }
+    if (memory_.stale(offset, pointer.length))
+        return {.fault = "the memory was unmapped after registration"};
     if (writing && !writable_) return {.fault = "the region lacks local write access"};
     return {.data = memory_.data() + offset, .room = memory_.size() - offset};
 }

@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "app/sim/device/object.h"
@@ -15,7 +17,7 @@ namespace strider::sim {
 // Reads through the null key give zeros, and writes are discarded.
 constexpr uint32_t kNullKey = 0x700;
 
-// The model cannot pin pages, so it stops using a range once the process unmaps any of it.
+// The model cannot pin pages, so it stops using those that the process has unmapped.
 class PinnedMemory {
 public:
     // Refuses memory that is not mapped, or is over the memlock limit.
@@ -26,7 +28,8 @@ public:
 
     [[nodiscard]] uint8_t* data() const;
     [[nodiscard]] size_t size() const { return length_; }
-    [[nodiscard]] bool stale() const { return stale_; }
+    [[nodiscard]] bool stale() const { return !holes_.empty(); }
+    [[nodiscard]] bool stale(size_t offset, size_t length) const;
     void unmapped(uint64_t address, size_t length);
 
 private:
@@ -34,7 +37,7 @@ private:
     uint64_t address_;
     size_t length_;
     size_t locked_bytes_ = 0;
-    bool stale_ = false;
+    std::set<std::pair<uint64_t, uint64_t>> holes_;  // start and end addresses
 };
 
 // A pointer segment of a send or receive WQE.

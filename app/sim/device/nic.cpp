@@ -15,7 +15,8 @@ template <class T, class Predicate>
 T* oldest(const Device& device, Predicate sound) {
     for (const Context* context : device.contexts) {
         for (const auto& [handle, object] : context->objects) {
-            if (auto* candidate = dynamic_cast<T*>(object.get()); candidate && sound(*candidate)) return candidate;
+            if (auto* candidate = dynamic_cast<T*>(object.get()); candidate && sound(*candidate))
+                return candidate;
         }
     }
     return nullptr;
@@ -26,19 +27,21 @@ void fail_queue_pair(const Device& device) {
         return candidate.send_queue && candidate.send_queue->state() == QueueState::kReady;
     });
     if (queue_pair == nullptr) return;
-    if (queue_pair->send_queue) queue_pair->send_queue->set_state(QueueState::kError);
+    queue_pair->send_queue->set_state(QueueState::kError);
     queue_pair->events.raise(AsyncEvent::kQpFatal);
 }
 
 void fail_work_queue(const Device& device) {
-    auto* work_queue = oldest<WorkQueue>(device, [](const WorkQueue& candidate) { return candidate.queue.receiving(); });
+    auto* work_queue = oldest<WorkQueue>(
+        device, [](const WorkQueue& candidate) { return candidate.queue.receiving(); });
     if (work_queue == nullptr) return;
     work_queue->queue.set_state(QueueState::kError);
     work_queue->events.raise(AsyncEvent::kWqFatal);
 }
 
 void fail_completion_queue(const Device& device) {
-    auto* cq = oldest<CompletionQueue>(device, [](const CompletionQueue& candidate) { return candidate.usable(); });
+    auto* cq = oldest<CompletionQueue>(
+        device, [](const CompletionQueue& candidate) { return candidate.usable(); });
     if (cq != nullptr) cq->fail();
 }
 
@@ -46,7 +49,8 @@ void broadcast_event(const Device& device, AsyncEvent event) {
     constexpr uint64_t kPortNumber = 1;
     for (const Context* context : device.contexts) {
         if (context->removed || !context->async_events) continue;
-        context->async_events->post_async(event == AsyncEvent::kDeviceFatal ? 0 : kPortNumber, event);
+        context->async_events->post_async(event == AsyncEvent::kDeviceFatal ? 0 : kPortNumber,
+                                          event);
     }
 }
 
@@ -57,12 +61,15 @@ Nic::Nic(const NicSettings& settings, NicCounters& counters, NicHost& host)
 
 Nic::~Nic() = default;
 
-Arrival Nic::receive(Frame frame, WhenFull when_full) { return device_->ingress.receive(frame, when_full); }
+Arrival Nic::receive(Frame frame, WhenFull when_full) {
+    return device_->ingress.receive(frame, when_full);
+}
 
 bool Nic::step() {
     bool progressed = false;
     device_->tick();
-    for (Context* context : device_->contexts) progressed |= !context->removed && context->doorbells.poll();
+    for (Context* context : device_->contexts)
+        progressed |= !context->removed && context->doorbells.poll();
     for (SendQueue* queue : device_->send_queues) progressed |= queue->step();
     for (ReceiveQueue* queue : device_->receive_queues) progressed |= queue->step();
     for (CompletionQueue* cq : device_->completion_queues) {
@@ -72,22 +79,31 @@ bool Nic::step() {
     return progressed;
 }
 
-bool Nic::has_flows() const { return !device_->steering.empty(); }
+bool Nic::has_flows() const {
+    return !device_->steering.empty();
+}
 
-uint64_t Nic::steering_generation() const { return device_->steering.generation(); }
+uint64_t Nic::steering_generation() const {
+    return device_->steering.generation();
+}
 
 void Nic::memory_unmapped(uintptr_t address, size_t length) {
     for (PinnedMemory* memory : device_->pinned) memory->unmapped(address, length);
 }
 
-void Nic::observe_dma_writes(bool on) { device_->observing_writes = on; }
+void Nic::observe_dma_writes(bool on) {
+    device_->observing_writes = on;
+}
 
-void Nic::set_paused(bool paused) { device_->paused = paused; }
+void Nic::set_paused(bool paused) {
+    device_->paused = paused;
+}
 
 void Nic::fail(Failure failure) {
     switch (failure) {
         case Failure::kTx: device_->fail_next_send = true; break;
-        case Failure::kRx: device_->fail_next_receive = true; break;
+        case Failure::kRx: device_->next_receive_error = Syndrome::kOperation; break;
+        case Failure::kLength: device_->next_receive_error = Syndrome::kLength; break;
         case Failure::kQp: fail_queue_pair(*device_); break;
         case Failure::kWq: fail_work_queue(*device_); break;
         case Failure::kCq: fail_completion_queue(*device_); break;
@@ -95,8 +111,9 @@ void Nic::fail(Failure failure) {
 }
 
 void Nic::raise(PortEvent event) {
-    constexpr std::array kEvents{AsyncEvent::kPortActive, AsyncEvent::kPortError, AsyncEvent::kLidChange,
-                                 AsyncEvent::kPkeyChange, AsyncEvent::kReregister};
+    constexpr std::array kEvents{AsyncEvent::kPortActive, AsyncEvent::kPortError,
+                                 AsyncEvent::kLidChange, AsyncEvent::kPkeyChange,
+                                 AsyncEvent::kReregister};
     broadcast_event(*device_, kEvents.at(static_cast<size_t>(event)));
 }
 
@@ -110,7 +127,8 @@ void Nic::remove() {
         if (context->async_events) context->async_events->hang_up();
         for (const auto& [descriptor, channel] : context->channels) channel->hang_up();
     }
-    device_->fail_next_send = device_->fail_next_receive = false;
+    device_->fail_next_send = false;
+    device_->next_receive_error.reset();
 }
 
 }  // namespace strider::sim

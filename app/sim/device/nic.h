@@ -19,7 +19,7 @@ enum class Arrival : uint8_t {
     kDropped,
 };
 enum class WhenFull : uint8_t { kWait, kDrop };
-enum class Failure : uint8_t { kTx, kRx, kQp, kWq, kCq };
+enum class Failure : uint8_t { kTx, kRx, kQp, kWq, kCq, kLength };
 enum class PortEvent : uint8_t { kActive, kError, kLidChange, kPkeyChange, kReregister };
 
 // Nothing here locks: the caller serialises all calls on a NIC and on its UverbsFiles.
@@ -45,7 +45,8 @@ public:
 
     void observe_dma_writes(bool on);
     void set_paused(bool paused);
-    // kTx and kRx fail the next WQE. The others raise a fatal event on the oldest sound object.
+    // kTx and kRx fail the next WQE, and kLength gives it a length error that is not fatal. The
+    // others raise a fatal event on the oldest sound object.
     void fail(Failure failure);
     void raise(PortEvent event);
     // Unplugs the device from every open UverbsFile, for good. Files opened later work, so a

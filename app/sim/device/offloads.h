@@ -21,9 +21,10 @@ void fill_checksums(const NicSettings& nic, const SendWqe& wqe, const Headers& h
                     std::span<uint8_t> frame);
 
 // Throws WqeFault unless the packet can be segmented.
-size_t count_tso_frames(const NicSettings& nic, const SendWqe& wqe, const Headers& headers, Frame packet);
+size_t count_tso_frames(const NicSettings& nic, const SendWqe& wqe, const Headers& headers,
+                        Frame packet);
 
-void build_tso_frame(const NicSettings& nic, const SendWqe& wqe, const Headers& headers, Frame packet,
-                     size_t index, std::vector<uint8_t>& frame);
+void build_tso_frame(const NicSettings& nic, const SendWqe& wqe, const Headers& headers,
+                     Frame packet, size_t index, std::vector<uint8_t>& frame);
 
 }  // namespace strider::sim

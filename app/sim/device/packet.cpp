@@ -17,7 +17,9 @@ constexpr size_t kUdpHeaderBytes = 8;
 constexpr uint16_t kVxlanPort = 4789;
 constexpr uint16_t kGenevePort = 6081;
 
-bool holds(Frame frame, size_t offset, size_t bytes) { return offset + bytes <= frame.size(); }
+bool holds(Frame frame, size_t offset, size_t bytes) {
+    return offset + bytes <= frame.size();
+}
 
 void read_ipv4(Frame frame, Layer& layer) {
     if (!holds(frame, layer.l3, kIpv4HeaderBytes)) return;
@@ -120,7 +122,8 @@ size_t l4_checksum_offset(const Layer& layer) {
 
 uint16_t l4_sum(Frame frame, const Layer& layer, size_t end) {
     const size_t length = end - layer.l4;
-    const uint16_t pseudo = ones_complement_sum(ip_addresses(frame, layer), layer.protocol + length);
+    const uint16_t pseudo =
+        ones_complement_sum(ip_addresses(frame, layer), layer.protocol + length);
     return ones_complement_sum(frame.subspan(layer.l4, length), pseudo);
 }
 
@@ -151,7 +154,8 @@ Layer parse_ip(Frame frame, size_t offset, uint8_t version) {
 }
 
 Frame ip_addresses(Frame frame, const Layer& layer) {
-    return layer.ip_version == 4 ? frame.subspan(layer.l3 + 12, 8) : frame.subspan(layer.l3 + 8, 32);
+    return layer.ip_version == 4 ? frame.subspan(layer.l3 + 12, 8)
+                                 : frame.subspan(layer.l3 + 8, 32);
 }
 
 size_t ip_end(Frame frame, const Layer& layer) {

@@ -67,7 +67,8 @@ void ReceiveQueue::read_record() {
     for (const uint32_t end = posted_ + fresh; posted_ != end; ++posted_) {
         const size_t offset = offset_of(posted_);
         std::copy_n(ring_.data() + offset, layout.wqe_bytes, &as_posted_[offset]);
-        if (offset % kCacheLine == 0) device_.count_read(std::max<size_t>(layout.wqe_bytes, kCacheLine));
+        if (offset % kCacheLine == 0)
+            device_.count_read(std::max<size_t>(layout.wqe_bytes, kCacheLine));
     }
     starved_since_.reset();
 }
@@ -111,19 +112,18 @@ bool ReceiveQueue::deliver(Frame packet, Cqe& entry) {
         return false;
     }
     if (!receiving()) return false;
-    Syndrome syndrome = Syndrome::kOperation;
+    const auto injected = std::exchange(device_.next_receive_error, std::nullopt);
+    Syndrome syndrome = injected.value_or(Syndrome::kOperation);
     try {
         store32(&entry[cqe::kUserIndex], layout.user_index);
-        if (!std::exchange(device_.fail_next_receive, false)) {
-            return layout.strides == 0 ? scatter(packet, entry) : stride(packet, entry);
-        }
+        if (!injected) return layout.strides == 0 ? scatter(packet, entry) : stride(packet, entry);
     } catch (const Fault& fault) {
         device_.violation(fault.rule, fmt::format("WQE {} of RQ {:#x}: {}", consumed_ & 0xffff,
                                                   number_, fault.text));
         if (fault.rule == 12) syndrome = Syndrome::kProtection;
     }
     complete_in_error(syndrome);
-    state_ = QueueState::kError;
+    if (syndrome != Syndrome::kLength) state_ = QueueState::kError;
     return false;
 }
 
@@ -214,7 +214,8 @@ void ReceiveQueue::fill_rest_of_wqe() {
     ++device_.counters.rx_fillers;
     Cqe entry{};
     store32(&entry[cqe::kUserIndex], layout.user_index);
-    take_strides(entry, layout.strides - next_stride_, kFillerFlag | (device_.undefined() & 0xffff));
+    take_strides(entry, layout.strides - next_stride_,
+                 kFillerFlag | (device_.undefined() & 0xffff));
     cq_->add_filler(entry);
 }
 

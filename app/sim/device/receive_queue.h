@@ -63,7 +63,9 @@ private:
         std::string text;
     };
 
-    [[nodiscard]] bool usable() const { return cq_->usable() && !ring_.stale() && !record_.stale(); }
+    [[nodiscard]] bool usable() const {
+        return cq_->usable() && !ring_.stale() && !record_.stale();
+    }
     [[nodiscard]] size_t offset_of(uint32_t count) const {
         return size_t{count & (layout.wqe_count - 1)} * layout.wqe_bytes;
     }

@@ -43,11 +43,13 @@ RssHash rss_hash(const RssConfig& config, Frame frame, const Headers& headers) {
     const bool ipv4 = layer.ip_version == 4;
     const bool tcp = layer.transport == Transport::kTcp;
     const auto pair_at = [&](uint64_t source_bit) { return config.fields / source_bit & 3; };
-    if (layer.ip_version == 0 || pair_at(ipv4 ? MLX5_RX_HASH_SRC_IPV6 : MLX5_RX_HASH_SRC_IPV4) != 0) return {};
+    if (layer.ip_version == 0 || pair_at(ipv4 ? MLX5_RX_HASH_SRC_IPV6 : MLX5_RX_HASH_SRC_IPV4) != 0)
+        return {};
 
     Toeplitz toeplitz(config.key.data());
     uint8_t type = 0;
-    if (const uint64_t wanted = pair_at(ipv4 ? MLX5_RX_HASH_SRC_IPV4 : MLX5_RX_HASH_SRC_IPV6); wanted != 0) {
+    if (const uint64_t wanted = pair_at(ipv4 ? MLX5_RX_HASH_SRC_IPV4 : MLX5_RX_HASH_SRC_IPV6);
+        wanted != 0) {
         toeplitz.add_pair(ip_addresses(frame, layer), wanted);
         type |= (ipv4 ? 1 : 2) << 2;
     }

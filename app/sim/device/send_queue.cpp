@@ -18,9 +18,13 @@ constexpr size_t kLongestWqeBlocks = 16;
 
 enum class CompletionMode : uint8_t { kOnError, kOnFirstError, kAlways, kAlwaysWithEvent };
 
-CompletionMode completion_mode(Frame wqe) { return static_cast<CompletionMode>(wqe[11] >> 2 & 3); }
+CompletionMode completion_mode(Frame wqe) {
+    return static_cast<CompletionMode>(wqe[11] >> 2 & 3);
+}
 
-uint32_t blocks_of(Frame wqe) { return wqe.size() / kBlockBytes; }
+uint32_t blocks_of(Frame wqe) {
+    return wqe.size() / kBlockBytes;
+}
 
 }  // namespace
 
@@ -72,7 +76,8 @@ void SendQueue::fetch() {
     const uint32_t fresh = (record - fetched_) & 0xffff;
     if (fresh == 0) return;
     if (fresh > 0x8000) {
-        return stop(6, fmt::format("the record went back from {} to {}", fetched_ & 0xffff, record));
+        return stop(6,
+                    fmt::format("the record went back from {} to {}", fetched_ & 0xffff, record));
     }
     const uint32_t end = fetched_ + fresh;
     if (state_ == QueueState::kReady && end - completed_ > layout_.blocks) {
@@ -112,7 +117,8 @@ uint64_t SendQueue::fingerprint_buffers(Frame wqe) const {
             if (segment.inline_data != nullptr) continue;
             const Translation source = device_.keys.translate(segment.pointer, *domain_, false);
             if (source.data == nullptr) return 0;
-            const std::string_view bytes(reinterpret_cast<char*>(source.data), segment.pointer.length);
+            const std::string_view bytes(reinterpret_cast<char*>(source.data),
+                                         segment.pointer.length);
             fingerprint = fingerprint * 31 + std::hash<std::string_view>{}(bytes);
         }
         return fingerprint;
@@ -126,11 +132,13 @@ Frame SendQueue::ring(const uint8_t* doorbell) {
     if (stopped_ || !usable()) return {};
     const Frame last = wqe_at(last_fetched_);
     if (std::equal(doorbell, doorbell + 8, last.begin())) return last;
-    const bool unrecorded = static_cast<uint16_t>(WqeHead::load(doorbell).index - fetched_) < 0x8000;
-    device_.violation(unrecorded ? 6 : 7,
-                      fmt::format("SQ {:#x}: the doorbell {:016x} {}", number_, load64(doorbell),
-                                  unrecorded ? "came before the record that covers its WQE"
-                                             : "is not the start of the last WQE: " + describe_wqe(last)));
+    const bool unrecorded =
+        static_cast<uint16_t>(WqeHead::load(doorbell).index - fetched_) < 0x8000;
+    device_.violation(
+        unrecorded ? 6 : 7,
+        fmt::format("SQ {:#x}: the doorbell {:016x} {}", number_, load64(doorbell),
+                    unrecorded ? "came before the record that covers its WQE"
+                               : "is not the start of the last WQE: " + describe_wqe(last)));
     return {};
 }
 
@@ -158,7 +166,8 @@ void SendQueue::run(Frame wqe) {
     Syndrome syndrome = Syndrome::kOperation;
     try {
         const WqeHead head = WqeHead::load(wqe.data());
-        if (head.index != (started_ & 0xffff)) throw WqeFault{1, "wqe_index is not the queue's counter"};
+        if (head.index != (started_ & 0xffff))
+            throw WqeFault{1, "wqe_index is not the queue's counter"};
         if (head.queue != number_) throw WqeFault{2, "the queue number is wrong"};
         if (!std::exchange(device_.fail_next_send, false)) {
             device_.transmitter.send(SendWqe(wqe, layout_.underlay_qpn != 0), *domain_,

@@ -45,7 +45,9 @@ public:
     bool step();
 
 private:
-    [[nodiscard]] bool usable() const { return cq_->usable() && !ring_.stale() && !record_.stale(); }
+    [[nodiscard]] bool usable() const {
+        return cq_->usable() && !ring_.stale() && !record_.stale();
+    }
     [[nodiscard]] size_t slot_of(uint32_t count) const { return count & (layout_.blocks - 1); }
     [[nodiscard]] Frame wqe_at(uint32_t count) const;
     void stop(int rule, std::string_view text);

@@ -34,7 +34,8 @@ void require_zero(Frame bytes, const char* what) {
 Frame skip_segment(Frame rest, size_t bytes, const char* what) {
     const size_t padded = units_of(kUnitBytes, bytes) * kUnitBytes;
     if (padded > rest.size()) {
-        throw WqeFault{4, fmt::format("{} takes {} bytes, but DS leaves {}", what, padded, rest.size())};
+        throw WqeFault{
+            4, fmt::format("{} takes {} bytes, but DS leaves {}", what, padded, rest.size())};
     }
     return rest.subspan(padded);
 }
@@ -45,8 +46,6 @@ WqeHead WqeHead::load(const uint8_t* bytes) {
     return {bytes[0], load16(bytes + 1), WqeOpcode{bytes[3]}, load24(bytes + 4), bytes[7]};
 }
 
-// Clearing segments_ would cost more than the rest of the decoding.
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
 SendWqe::SendWqe(Frame bytes, bool underlay) : head(WqeHead::load(bytes.data())) {
     if (opcode_name(head.opcode) == nullptr) throw WqeFault{3, "the opcode is unknown"};
     require_zero(bytes.first(1), "opmod");
@@ -63,7 +62,8 @@ SendWqe::SendWqe(Frame bytes, bool underlay) : head(WqeHead::load(bytes.data()))
 }
 
 Frame SendWqe::read_address_vector(Frame rest) {
-    const Frame after = skip_segment(rest, kAddressVectorBytes + kUnitBytes, "the address vector with its padding");
+    const Frame after =
+        skip_segment(rest, kAddressVectorBytes + kUnitBytes, "the address vector with its padding");
     address_vector = rest.data();
     require_zero(rest.subspan(kAddressVectorBytes, kUnitBytes), "the padding segment");
     return after;
@@ -104,14 +104,15 @@ void SendWqe::read_data_segments(Frame rest) {
 std::string describe_wqe(Frame bytes) {
     const WqeHead head = WqeHead::load(bytes.data());
     const char* name = opcode_name(head.opcode);
-    std::string text = fmt::format(
-        "opcode {:#04x} ({}), opmod {}, index {}, queue {:#x}, DS {}, CE {}", bytes[3],
-        name != nullptr ? name : "unknown", head.modifier, head.index, head.queue, head.units,
-        bytes[11] >> 2 & 3);
+    std::string text =
+        fmt::format("opcode {:#04x} ({}), opmod {}, index {}, queue {:#x}, DS {}, CE {}", bytes[3],
+                    name != nullptr ? name : "unknown", head.modifier, head.index, head.queue,
+                    head.units, bytes[11] >> 2 & 3);
     const size_t length = std::clamp(head.units * kUnitBytes, kUnitBytes, bytes.size());
     for (size_t at = 0; at < length; at += kUnitBytes) {
-        text += fmt::format("\n  {:3}: {:08x} {:08x} {:08x} {:08x}", at, load32(&bytes[at]),
-                            load32(&bytes[at + 4]), load32(&bytes[at + 8]), load32(&bytes[at + 12]));
+        text +=
+            fmt::format("\n  {:3}: {:08x} {:08x} {:08x} {:08x}", at, load32(&bytes[at]),
+                        load32(&bytes[at + 4]), load32(&bytes[at + 8]), load32(&bytes[at + 12]));
     }
     return text;
 }

@@ -63,7 +63,7 @@ private:
     Frame read_ethernet_segment(Frame rest);
     void read_data_segments(Frame rest);
 
-    std::array<DataSegment, kMaxWqeUnits> segments_;
+    std::array<DataSegment, kMaxWqeUnits> segments_;  // not cleared, for speed
     size_t segment_count_ = 0;
 };
 

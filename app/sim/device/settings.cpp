@@ -39,7 +39,8 @@ constexpr std::array kKnobs{
     on_off("fetch_early", &S::fetch_early, "WQEs run once recorded, before their doorbell"),
     on_off("oversize_cqe", &S::oversize_cqe, "a frame too long for its WQE gives an error CQE"),
     on_off("pad_short", &S::pad_short, "sent frames are padded to 60 bytes"),
-    on_off("thread_domains", &S::thread_domains, "write-combining UARs, and so thread domains, can be allocated"),
+    on_off("thread_domains", &S::thread_domains,
+           "write-combining UARs, and so thread domains, can be allocated"),
     on_off("write_combining", &S::write_combining, "doorbell registers have BlueFlame buffers"),
     on_off("old_kernel", &S::old_kernel, "the kernel has no verbs ioctls and no RDMA netlink"),
     on_off("net_raw", &S::net_raw, "the process has CAP_NET_RAW"),
@@ -64,7 +65,8 @@ constexpr std::array kKnobs{
          {},
          "the command that takes the `commands` counter to this value fails"},
     Knob{"misbehave", &S::misbehave, 0, 0, kMisbehaviourWords, "a deliberate fault"},
-    on_off("pedantic", &S::pedantic, "drops and refusals that a correct driver may cause are violations too"),
+    on_off("pedantic", &S::pedantic,
+           "drops and refusals that a correct driver may cause are violations too"),
 };
 
 }  // namespace

@@ -19,7 +19,8 @@ bool conflicts(const FlowEntry& entry, const Rule& rule) {
 }
 
 bool any_has(const FlowEntry& entry, Fate fate) {
-    return std::any_of(entry.rules.begin(), entry.rules.end(), [&](const Rule* rule) { return rule->fate == fate; });
+    return std::any_of(entry.rules.begin(), entry.rules.end(),
+                       [&](const Rule* rule) { return rule->fate == fate; });
 }
 
 }  // namespace
@@ -37,14 +38,17 @@ uint64_t Steering::Group::masked(const MatchFields& fields, size_t offset) const
 uint64_t Steering::Group::hash(const MatchFields& fields) const {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     uint64_t hash = 0;
-    for (const size_t offset : word_offsets_) hash = std::rotl((hash ^ masked(fields, offset)) * kGoldenRatio, 29);
+    for (const size_t offset : word_offsets_)
+        hash = std::rotl((hash ^ masked(fields, offset)) * kGoldenRatio, 29);
     return hash;
 }
 
 Steering::Group::Entries::iterator Steering::Group::find(const MatchFields& fields) const {
     for (auto [entry, end] = entries.equal_range(hash(fields)); entry != end; ++entry) {
         const MatchFields& value = entry->second.rules.front()->value;
-        const auto same = [&](size_t offset) { return masked(fields, offset) == masked(value, offset); };
+        const auto same = [&](size_t offset) {
+            return masked(fields, offset) == masked(value, offset);
+        };
         if (std::all_of(word_offsets_.begin(), word_offsets_.end(), same)) return entry;
     }
     return entries.end();
@@ -52,13 +56,15 @@ Steering::Group::Entries::iterator Steering::Group::find(const MatchFields& fiel
 
 const FlowEntry* Steering::Table::find(const MatchFields& packet) const {
     for (const Group& group : groups) {
-        if (const auto entry = group.find(packet); entry != group.entries.end()) return &entry->second;
+        if (const auto entry = group.find(packet); entry != group.entries.end())
+            return &entry->second;
     }
     return nullptr;
 }
 
 std::list<Steering::Group>::iterator Steering::Table::group_with(const MatchFields& mask) {
-    return std::find_if(groups.begin(), groups.end(), [&](const Group& group) { return group.mask() == mask; });
+    return std::find_if(groups.begin(), groups.end(),
+                        [&](const Group& group) { return group.mask() == mask; });
 }
 
 int Steering::add(const Rule& rule, bool newest_first) {
@@ -66,11 +72,13 @@ int Steering::add(const Rule& rule, bool newest_first) {
     if (table.rules == kMaxRulesPerTable) return ENOSPC;
     auto group = table.group_with(rule.mask);
     if (group == table.groups.end()) {
-        group = table.groups.emplace(newest_first ? table.groups.begin() : table.groups.end(), rule.mask);
+        group = table.groups.emplace(newest_first ? table.groups.begin() : table.groups.end(),
+                                     rule.mask);
     }
     auto entry = group->find(rule.value);
     if (entry == group->entries.end()) {
-        entry = group->entries.emplace(group->hash(rule.value), FlowEntry{{}, rule.tag.value_or(0)});
+        entry =
+            group->entries.emplace(group->hash(rule.value), FlowEntry{{}, rule.tag.value_or(0)});
     } else if (conflicts(entry->second, rule)) {
         return EEXIST;
     }

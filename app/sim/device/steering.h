@@ -22,7 +22,9 @@ constexpr uint32_t kMulticastTable = 2 * (kLastPriority + 1);
 // The kernel's own tables come between these two.
 constexpr uint32_t kLeftoversTable = kMulticastTable + 1;
 
-constexpr uint32_t table_for(uint32_t priority, bool dont_trap) { return 2 * priority + (dont_trap ? 0 : 1); }
+constexpr uint32_t table_for(uint32_t priority, bool dont_trap) {
+    return 2 * priority + (dont_trap ? 0 : 1);
+}
 
 class FlowCounters : public Object {
 public:

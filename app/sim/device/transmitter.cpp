@@ -83,14 +83,15 @@ void Transmitter::check_l2_inlined(const SendWqe& wqe) const {
     const size_t l2_bytes = parse_ethernet(packet_, false).outer.l3;
     const size_t needed = std::min(packet_.size(), std::max(l2_bytes, kMinL2Inline));
     if (wqe.inline_header.size() < needed) {
-        throw WqeFault{9, fmt::format("this NIC needs {} bytes in the inline header, not {}", needed,
-                                      wqe.inline_header.size())};
+        throw WqeFault{9, fmt::format("this NIC needs {} bytes in the inline header, not {}",
+                                      needed, wqe.inline_header.size())};
     }
 }
 
 void Transmitter::send_one(const SendWqe& wqe) {
     if (asks_for_offloads(wqe)) {
-        fill_checksums(device_.settings, wqe, locate_headers(device_.settings, wqe, packet_), packet_);
+        fill_checksums(device_.settings, wqe, locate_headers(device_.settings, wqe, packet_),
+                       packet_);
     }
     emit_frame(packet_);
 }
@@ -101,7 +102,8 @@ void Transmitter::send_each_segment(const SendWqe& wqe, const ProtectionDomain& 
     if (!has_empw(device_.settings)) throw WqeFault{3, "this NIC has no eMPW"};
     if (!wqe.inline_header.empty()) throw WqeFault{14, "an eMPW has an inline header"};
     if (wqe.segments().empty()) throw WqeFault{14, "an eMPW has no packet"};
-    for (const DataSegment& segment : wqe.segments().subspan(device_.misbehaves(kLoseEmpwPacket) ? 1 : 0)) {
+    for (const DataSegment& segment :
+         wqe.segments().subspan(device_.misbehaves(kLoseEmpwPacket) ? 1 : 0)) {
         if (segment.pointer.length < kEthernetHeaderBytes) {
             throw WqeFault{14, "a segment of an eMPW is too short to be a whole frame"};
         }
@@ -141,7 +143,8 @@ void Transmitter::address_datagrams(const SendWqe& wqe, uint32_t underlay_qpn) {
     std::copy_n(vector + 32, sizeof(Gid), datagram.destination_gid.begin());
 
     const bool multicast = datagram.destination_lid >= kFirstMulticastLid;
-    if (vector[8] != 0x80) throw WqeFault{33, "the destination QPN must have bit 31, alone, above it"};
+    if (vector[8] != 0x80)
+        throw WqeFault{33, "the destination QPN must have bit 31, alone, above it"};
     if (wqe.inline_header.size() < kIpoibHeaderBytes) {
         throw WqeFault{33, "the 4 bytes of the IPoIB header must be inlined"};
     }
@@ -156,16 +159,19 @@ void Transmitter::address_datagrams(const SendWqe& wqe, uint32_t underlay_qpn) {
 void Transmitter::emit_frame(std::vector<uint8_t>& frame) {
     if (datagram_) return emit_datagram(frame);
     if (frame.size() > port_.mtu + kEthernetHeaderBytes + kVlanTagBytes) {
-        throw WqeFault{16, fmt::format("a frame of {} bytes exceeds the MTU of {}", frame.size(), port_.mtu)};
+        throw WqeFault{
+            16, fmt::format("a frame of {} bytes exceeds the MTU of {}", frame.size(), port_.mtu)};
     }
-    if (device_.settings.pad_short != 0 && frame.size() < kMinFrameBytes) frame.resize(kMinFrameBytes);
+    if (device_.settings.pad_short != 0 && frame.size() < kMinFrameBytes)
+        frame.resize(kMinFrameBytes);
     put_on_wire(frame);
     if (device_.self_loopback_users != 0) device_.ingress.loop_back(frame);
 }
 
 void Transmitter::emit_datagram(Frame payload) {
     if (payload.size() > port_.mtu) {
-        throw WqeFault{33, fmt::format("a packet of {} bytes exceeds the IB MTU of {}", payload.size(), port_.mtu)};
+        throw WqeFault{33, fmt::format("a packet of {} bytes exceeds the IB MTU of {}",
+                                       payload.size(), port_.mtu)};
     }
     if (!netdev_up_) return device_.notice(33, "a packet is lost because the IPoIB netdev is down");
     datagram_->payload = payload;
@@ -175,7 +181,8 @@ void Transmitter::emit_datagram(Frame payload) {
         encode_datagram(*datagram_, encoded_);
         put_on_wire(encoded_);
     }
-    if (to_self || datagram_->destination_qpn == kMulticastQpn) device_.ingress.loop_back(*datagram_);
+    if (to_self || datagram_->destination_qpn == kMulticastQpn)
+        device_.ingress.loop_back(*datagram_);
 }
 
 void Transmitter::put_on_wire(Frame frame) {

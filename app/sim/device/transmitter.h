@@ -21,7 +21,8 @@ public:
     void send(const SendWqe& wqe, const ProtectionDomain& domain, uint32_t underlay_qpn);
 
 private:
-    void gather(Frame header, std::span<const DataSegment> segments, const ProtectionDomain& domain);
+    void gather(Frame header, std::span<const DataSegment> segments,
+                const ProtectionDomain& domain);
     void send_one(const SendWqe& wqe);
     void send_each_segment(const SendWqe& wqe, const ProtectionDomain& domain);
     void send_segmented(const SendWqe& wqe);

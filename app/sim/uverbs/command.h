@@ -21,13 +21,15 @@ namespace strider::sim {
 template <class T>
 T read_as(Frame bytes) {
     T value{};
-    std::copy_n(bytes.data(), std::min(bytes.size(), sizeof value), reinterpret_cast<uint8_t*>(&value));
+    std::copy_n(bytes.data(), std::min(bytes.size(), sizeof value),
+                reinterpret_cast<uint8_t*>(&value));
     return value;
 }
 
 template <class T>
 void write_to(std::span<uint8_t> bytes, const T& value) {
-    std::copy_n(reinterpret_cast<const uint8_t*>(&value), std::min(bytes.size(), sizeof value), bytes.data());
+    std::copy_n(reinterpret_cast<const uint8_t*>(&value), std::min(bytes.size(), sizeof value),
+                bytes.data());
 }
 
 // A write() command. Request and reply each have a core part and a part for the mlx5 provider.
@@ -80,7 +82,8 @@ void create_cq_ex(Context& context, const Command& command);
 void destroy_cq(Context& context, const Command& command);
 
 // Refuses a ring that the NIC cannot have.
-RqLayout receive_ring(uint64_t ring, uint64_t record, uint32_t wqe_count, uint32_t log_wqe_bytes, uint32_t user_index);
+RqLayout receive_ring(uint64_t ring, uint64_t record, uint32_t wqe_count, uint32_t log_wqe_bytes,
+                      uint32_t user_index);
 void create_wq(Context& context, const Command& command);
 void modify_wq(Context& context, const Command& command);
 void destroy_wq(Context& context, const Command& command);

@@ -38,9 +38,11 @@ uint64_t packed_version(std::string_view text) {
 
 uint64_t device_flags(const NicSettings& nic) {
     uint64_t flags = IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT | IB_UVERBS_DEVICE_SYS_IMAGE_GUID |
-                     IB_UVERBS_DEVICE_MANAGED_FLOW_STEERING | IB_UVERBS_DEVICE_PCI_WRITE_END_PADDING;
+                     IB_UVERBS_DEVICE_MANAGED_FLOW_STEERING |
+                     IB_UVERBS_DEVICE_PCI_WRITE_END_PADDING;
     if (is_ethernet(nic)) flags |= IB_UVERBS_DEVICE_RAW_SCATTER_FCS;
-    if (nic.checksums != 0) flags |= is_ethernet(nic) ? IB_UVERBS_DEVICE_RAW_IP_CSUM : IB_UVERBS_DEVICE_UD_IP_CSUM;
+    if (nic.checksums != 0)
+        flags |= is_ethernet(nic) ? IB_UVERBS_DEVICE_RAW_IP_CSUM : IB_UVERBS_DEVICE_UD_IP_CSUM;
     return flags;
 }
 
@@ -65,9 +67,10 @@ ib_uverbs_ex_query_device_resp core_capabilities(const NicSettings& nic) {
     reply.hca_core_clock = clock_khz(nic);
     reply.device_cap_flags_ex = device_flags(nic);
     if (is_ethernet(nic)) {
-        reply.rss_caps = {kRawPacketOnly, 1 << 16, kMaxTableEntries, 0};
+        reply.rss_caps = {kRawPacketOnly, 1 << 16, 1 << kMaxLogTableEntries, 0};
         reply.max_wq_type_rq = kMaxObjects / 2;
-        reply.raw_packet_caps = IB_UVERBS_RAW_PACKET_CAP_CVLAN_STRIPPING | IB_UVERBS_RAW_PACKET_CAP_SCATTER_FCS |
+        reply.raw_packet_caps = IB_UVERBS_RAW_PACKET_CAP_CVLAN_STRIPPING |
+                                IB_UVERBS_RAW_PACKET_CAP_SCATTER_FCS |
                                 IB_UVERBS_RAW_PACKET_CAP_DELAY_DROP;
         if (nic.checksums != 0) reply.raw_packet_caps |= IB_UVERBS_RAW_PACKET_CAP_IP_CSUM;
     }
@@ -79,20 +82,30 @@ mlx5_ib_query_device_resp provider_capabilities(const NicSettings& nic) {
     reply.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD;
     if (nic.compression != 0) {
         reply.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP;
-        reply.cqe_comp_caps = {kLongestBlock, MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM | MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX};
+        reply.cqe_comp_caps = {kLongestBlock, MLX5_IB_CQE_RES_FORMAT_HASH |
+                                                  MLX5_IB_CQE_RES_FORMAT_CSUM |
+                                                  MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX};
     }
     if (!is_ethernet(nic)) return reply;
     reply.rss_caps.rx_hash_fields_mask = MLX5_RX_HASH_INNER | (2 * MLX5_RX_HASH_DST_PORT_UDP - 1);
     reply.rss_caps.rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ;
     if (nic.tso != 0) reply.tso_caps = {kMaxTsoPayload, kRawPacketOnly};
-    if (nic.pacing != 0) reply.packet_pacing_caps = {kMinRateKbps, kMaxRateKbps, kRawPacketOnly, MLX5_IB_PP_SUPPORT_BURST, {}};
-    if (has_empw(nic)) reply.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;
-    if (nic.swp != 0) reply.sw_parsing_caps = {MLX5_IB_SW_PARSING | MLX5_IB_SW_PARSING_CSUM | MLX5_IB_SW_PARSING_LSO, kRawPacketOnly};
+    if (nic.pacing != 0)
+        reply.packet_pacing_caps = {
+            kMinRateKbps, kMaxRateKbps, kRawPacketOnly, MLX5_IB_PP_SUPPORT_BURST, {}};
+    if (has_empw(nic))
+        reply.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;
+    if (nic.swp != 0)
+        reply.sw_parsing_caps = {
+            MLX5_IB_SW_PARSING | MLX5_IB_SW_PARSING_CSUM | MLX5_IB_SW_PARSING_LSO, kRawPacketOnly};
     if (nic.striding != 0) {
-        reply.striding_rq_caps = {kMinLogStrideBytes, kMaxLogStrideBytes, min_log_strides(nic), kMaxLogStrides, kRawPacketOnly, 0};
+        reply.striding_rq_caps = {kMinLogStrideBytes, kMaxLogStrideBytes, min_log_strides(nic),
+                                  kMaxLogStrides,     kRawPacketOnly,     0};
     }
     if (nic.tunnels != 0) {
-        reply.tunnel_offloads_caps = MLX5_IB_TUNNELED_OFFLOADS_VXLAN | MLX5_IB_TUNNELED_OFFLOADS_GRE | MLX5_IB_TUNNELED_OFFLOADS_GENEVE;
+        reply.tunnel_offloads_caps = MLX5_IB_TUNNELED_OFFLOADS_VXLAN |
+                                     MLX5_IB_TUNNELED_OFFLOADS_GRE |
+                                     MLX5_IB_TUNNELED_OFFLOADS_GENEVE;
     }
     return reply;
 }
@@ -103,15 +116,18 @@ mlx5_ib_alloc_ucontext_resp context_limits(const NicSettings& nic) {
     reply.bf_reg_size = has_blueflame(nic) ? kRegisterBytes : 0;
     reply.cache_line_size = 64;
     reply.max_sq_desc_sz = 1024;
-    reply.max_rq_desc_sz = kMaxReceiveWqeBytes;
+    reply.max_rq_desc_sz = 1 << kMaxLogReceiveWqeBytes;
     reply.max_send_wqebb = reply.max_recv_wr = reply.max_srq_recv_wr = kMaxRingEntries;
     reply.num_ports = 1;
-    reply.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET | MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
+    reply.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET |
+                      MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
     if (nic.model == Model::kCx6dx) reply.comp_mask |= MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE;
     reply.response_length = sizeof reply;
     reply.cqe_version = 1;
     reply.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
-    if (is_ethernet(nic)) reply.eth_min_inline = inlines_l2(nic) ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE;
+    if (is_ethernet(nic))
+        reply.eth_min_inline =
+            inlines_l2(nic) ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE;
     reply.log_uar_size = std::countr_zero(kUarPageBytes);
     reply.num_uars_per_page = 1;
     reply.dump_fill_mkey = kNullKey;
@@ -176,17 +192,20 @@ void query_port(Context& context, const Command& command) {
 
 void alloc_uar(Context& context, const Method& method) {
     const NicSettings& nic = context.device.settings;
-    const bool blueflame = read_as<uint64_t>(method.input(MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE)) == MLX5_IB_UAPI_UAR_ALLOC_TYPE_BF;
+    const bool blueflame = read_as<uint64_t>(method.input(MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE)) ==
+                           MLX5_IB_UAPI_UAR_ALLOC_TYPE_BF;
     if (blueflame && nic.thread_domains == 0) throw Refusal{EOPNOTSUPP};
     const auto [uar, offset] = context.doorbells.allocate(blueflame && has_blueflame(nic));
     write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET), uint64_t{offset});
     write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH), uint32_t{kUarPageBytes});
     write_to(method.output(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID), uar);
-    method.set_handle(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, context.add(std::make_shared<UarPage>(context.device, offset)));
+    method.set_handle(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE,
+                      context.add(std::make_shared<UarPage>(context.device, offset)));
 }
 
 void destroy_uar(Context& context, const Method& method) {
-    const auto page = context.release<UarPage>(method.handle(MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE), "a UAR");
+    const auto page =
+        context.release<UarPage>(method.handle(MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE), "a UAR");
     context.doorbells.release(page->offset);
 }
 

@@ -29,7 +29,8 @@ struct CommandEntry {
 };
 
 template <class Request, class Reply = void>
-constexpr CommandEntry plain(uint32_t number, void (*handler)(Context&, const Command&), Kind kind = Kind::kMayFail) {
+constexpr CommandEntry plain(uint32_t number, void (*handler)(Context&, const Command&),
+                             Kind kind = Kind::kMayFail) {
     if constexpr (std::is_void_v<Reply>) {
         return {number, handler, kind, sizeof(Request), 0};
     } else {
@@ -38,19 +39,26 @@ constexpr CommandEntry plain(uint32_t number, void (*handler)(Context&, const Co
 }
 
 constexpr std::array kCommands{
-    plain<ib_uverbs_get_context, ib_uverbs_get_context_resp>(IB_USER_VERBS_CMD_GET_CONTEXT, verbs::get_context),
-    plain<ib_uverbs_query_port, ib_uverbs_query_port_resp>(IB_USER_VERBS_CMD_QUERY_PORT, verbs::query_port),
+    plain<ib_uverbs_get_context, ib_uverbs_get_context_resp>(IB_USER_VERBS_CMD_GET_CONTEXT,
+                                                             verbs::get_context),
+    plain<ib_uverbs_query_port, ib_uverbs_query_port_resp>(IB_USER_VERBS_CMD_QUERY_PORT,
+                                                           verbs::query_port),
     plain<ib_uverbs_alloc_pd, ib_uverbs_alloc_pd_resp>(IB_USER_VERBS_CMD_ALLOC_PD, verbs::alloc_pd),
     plain<ib_uverbs_dealloc_pd>(IB_USER_VERBS_CMD_DEALLOC_PD, verbs::dealloc_pd, Kind::kFrees),
     plain<ib_uverbs_reg_mr, ib_uverbs_reg_mr_resp>(IB_USER_VERBS_CMD_REG_MR, verbs::reg_mr),
     plain<ib_uverbs_dereg_mr>(IB_USER_VERBS_CMD_DEREG_MR, verbs::dereg_mr, Kind::kFrees),
-    plain<ib_uverbs_create_comp_channel, ib_uverbs_create_comp_channel_resp>(IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, verbs::create_comp_channel),
-    plain<ib_uverbs_create_cq, ib_uverbs_create_cq_resp>(IB_USER_VERBS_CMD_CREATE_CQ, verbs::create_cq),
-    plain<ib_uverbs_destroy_cq, ib_uverbs_destroy_cq_resp>(IB_USER_VERBS_CMD_DESTROY_CQ, verbs::destroy_cq, Kind::kFrees),
-    plain<ib_uverbs_create_qp, ib_uverbs_create_qp_resp>(IB_USER_VERBS_CMD_CREATE_QP, verbs::create_qp),
+    plain<ib_uverbs_create_comp_channel, ib_uverbs_create_comp_channel_resp>(
+        IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, verbs::create_comp_channel),
+    plain<ib_uverbs_create_cq, ib_uverbs_create_cq_resp>(IB_USER_VERBS_CMD_CREATE_CQ,
+                                                         verbs::create_cq),
+    plain<ib_uverbs_destroy_cq, ib_uverbs_destroy_cq_resp>(IB_USER_VERBS_CMD_DESTROY_CQ,
+                                                           verbs::destroy_cq, Kind::kFrees),
+    plain<ib_uverbs_create_qp, ib_uverbs_create_qp_resp>(IB_USER_VERBS_CMD_CREATE_QP,
+                                                         verbs::create_qp),
     plain<ib_uverbs_query_qp, ib_uverbs_query_qp_resp>(IB_USER_VERBS_CMD_QUERY_QP, verbs::query_qp),
     plain<ib_uverbs_modify_qp>(IB_USER_VERBS_CMD_MODIFY_QP, verbs::modify_qp),
-    plain<ib_uverbs_destroy_qp, ib_uverbs_destroy_qp_resp>(IB_USER_VERBS_CMD_DESTROY_QP, verbs::destroy_qp, Kind::kFrees),
+    plain<ib_uverbs_destroy_qp, ib_uverbs_destroy_qp_resp>(IB_USER_VERBS_CMD_DESTROY_QP,
+                                                           verbs::destroy_qp, Kind::kFrees),
     plain<ib_uverbs_attach_mcast>(IB_USER_VERBS_CMD_ATTACH_MCAST, verbs::attach_mcast),
     CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, verbs::query_device},
     CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_CQ, verbs::create_cq_ex},
@@ -62,7 +70,8 @@ constexpr std::array kCommands{
     CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_MODIFY_WQ, verbs::modify_wq},
     CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_WQ, verbs::destroy_wq, Kind::kFrees},
     CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL, verbs::create_table},
-    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL, verbs::destroy_table, Kind::kFrees},
+    CommandEntry{kExtended | IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL, verbs::destroy_table,
+                 Kind::kFrees},
 };
 
 struct MethodEntry {
@@ -75,12 +84,16 @@ struct MethodEntry {
 // These have no write() form. For any other method libibverbs falls back to one.
 constexpr std::array kMethods{
     MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, verbs::alloc_uar},
-    MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, verbs::destroy_uar, Kind::kFrees},
+    MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, verbs::destroy_uar,
+                Kind::kFrees},
     MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_CREATE, verbs::create_counters},
     MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_READ, verbs::read_counters},
-    MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_DESTROY, verbs::destroy_counters, Kind::kFrees},
-    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, verbs::create_matcher},
-    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY, verbs::destroy_matcher, Kind::kFrees},
+    MethodEntry{UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_DESTROY, verbs::destroy_counters,
+                Kind::kFrees},
+    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE,
+                verbs::create_matcher},
+    MethodEntry{MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY,
+                verbs::destroy_matcher, Kind::kFrees},
     MethodEntry{UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW, verbs::create_matcher_flow},
 };
 
@@ -102,7 +115,8 @@ Command split_command(const CommandEntry& entry, const ib_uverbs_cmd_hdr& header
     if (reply_bytes != 0 && reply_address == 0) throw Refusal{EFAULT};
     const std::span reply(pointer_to(reply_address), reply_bytes);
     std::fill(reply.begin(), reply.end(), 0);
-    return {body.first(core_bytes), body.subspan(core_bytes), reply.first(core_reply_bytes), reply.subspan(core_reply_bytes)};
+    return {body.first(core_bytes), body.subspan(core_bytes), reply.first(core_reply_bytes),
+            reply.subspan(core_reply_bytes)};
 }
 
 // Gives 0 or a negative errno.
@@ -116,7 +130,8 @@ int serve(Context& context, Kind kind, Handler handler) {
     // Doorbells that were rung before this command take effect before it.
     context.doorbells.poll();
     try {
-        if (kind == Kind::kMayFail && ++device.counters.commands == static_cast<uint64_t>(device.settings.fail_command)) {
+        if (kind == Kind::kMayFail &&
+            ++device.counters.commands == static_cast<uint64_t>(device.settings.fail_command)) {
             return -ENOMEM;
         }
         handler();
@@ -131,8 +146,9 @@ int serve(Context& context, Kind kind, Handler handler) {
 }  // namespace
 
 ib_uverbs_attr* Method::find(uint16_t id) const {
-    const auto found = std::find_if(attributes_.begin(), attributes_.end(),
-                                    [&](const ib_uverbs_attr& attribute) { return attribute.attr_id == id; });
+    const auto found =
+        std::find_if(attributes_.begin(), attributes_.end(),
+                     [&](const ib_uverbs_attr& attribute) { return attribute.attr_id == id; });
     return found == attributes_.end() ? nullptr : &*found;
 }
 
@@ -145,7 +161,9 @@ ib_uverbs_attr& Method::require(uint16_t id) const {
 Frame Method::input(uint16_t id) const {
     const ib_uverbs_attr& attribute = require(id);
     const bool in_place = attribute.len <= sizeof attribute.data;
-    return {in_place ? reinterpret_cast<const uint8_t*>(&attribute.data) : pointer_to(attribute.data), attribute.len};
+    return {
+        in_place ? reinterpret_cast<const uint8_t*>(&attribute.data) : pointer_to(attribute.data),
+        attribute.len};
 }
 
 std::span<uint8_t> Method::output(uint16_t id) const {
@@ -154,7 +172,8 @@ std::span<uint8_t> Method::output(uint16_t id) const {
     return {pointer_to(attribute.data), attribute.len};
 }
 
-UverbsFile::UverbsFile(Nic& nic, uint8_t* uar_file) : context_(std::make_unique<Context>(nic.device(), uar_file)) {}
+UverbsFile::UverbsFile(Nic& nic, uint8_t* uar_file)
+    : context_(std::make_unique<Context>(nic.device(), uar_file)) {}
 
 UverbsFile::~UverbsFile() = default;
 
@@ -162,8 +181,9 @@ ssize_t UverbsFile::write(const void* command, size_t length) {
     if (length < sizeof(ib_uverbs_cmd_hdr)) return -EINVAL;
     const Frame bytes(static_cast<const uint8_t*>(command), length);
     const auto header = read_as<ib_uverbs_cmd_hdr>(bytes);
-    const auto* entry = std::find_if(kCommands.begin(), kCommands.end(),
-                                     [&](const CommandEntry& known) { return known.number == header.command; });
+    const auto* entry =
+        std::find_if(kCommands.begin(), kCommands.end(),
+                     [&](const CommandEntry& known) { return known.number == header.command; });
     if (entry == kCommands.end()) return -EOPNOTSUPP;
     const bool allocated = context_->async_events != nullptr;
     if (allocated == (entry->handler == verbs::get_context)) return -EINVAL;
@@ -176,11 +196,14 @@ ssize_t UverbsFile::write(const void* command, size_t length) {
 int UverbsFile::ioctl(unsigned long request, void* argument) {
     if (request != RDMA_VERBS_IOCTL || context_->device.settings.old_kernel != 0) return -ENOTTY;
     auto* header = static_cast<ib_uverbs_ioctl_hdr*>(argument);
-    const auto* entry = std::find_if(kMethods.begin(), kMethods.end(), [&](const MethodEntry& known) {
-        return known.object == header->object_id && known.number == header->method_id;
-    });
+    const auto* entry =
+        std::find_if(kMethods.begin(), kMethods.end(), [&](const MethodEntry& known) {
+            return known.object == header->object_id && known.number == header->method_id;
+        });
     if (entry == kMethods.end()) return -EPROTONOSUPPORT;
-    return serve(*context_, entry->kind, [&] { entry->handler(*context_, Method({header->attrs, header->num_attrs})); });
+    return serve(*context_, entry->kind, [&] {
+        entry->handler(*context_, Method({header->attrs, header->num_attrs}));
+    });
 }
 
 void UverbsFile::uar_stored(size_t offset, std::span<const uint8_t> bytes) {
@@ -188,7 +211,8 @@ void UverbsFile::uar_stored(size_t offset, std::span<const uint8_t> bytes) {
 }
 
 void UverbsFile::uar_read(size_t offset) {
-    context_->device.violation(7, fmt::format("a UAR page is read, at offset {:#x}", offset % kUarPageBytes));
+    context_->device.violation(
+        7, fmt::format("a UAR page is read, at offset {:#x}", offset % kUarPageBytes));
 }
 
 }  // namespace strider::sim

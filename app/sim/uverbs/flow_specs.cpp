@@ -30,7 +30,8 @@ enum SpecType : uint32_t {
 template <class Filter>
 struct Masked {
     explicit Masked(Frame body)
-        : value(read_as<Filter>(body.first(body.size() / 2))), mask(read_as<Filter>(body.last(body.size() / 2))) {}
+        : value(read_as<Filter>(body.first(body.size() / 2))),
+          mask(read_as<Filter>(body.last(body.size() / 2))) {}
     Filter value;
     Filter mask;
 };
@@ -54,7 +55,9 @@ public:
         store16(values, (load16(values) & ~mask) | value);
     }
 
-    void set_ip_version(uint8_t version) { set_flags(0xf << match::kIpVersionShift, version << match::kIpVersionShift); }
+    void set_ip_version(uint8_t version) {
+        set_flags(0xf << match::kIpVersionShift, version << match::kIpVersionShift);
+    }
 
     void set_protocol(uint8_t mask, uint8_t value) {
         uint8_t& old_mask = rule_.mask[block_ + match::kProtocol];
@@ -68,7 +71,8 @@ public:
     void check_ether_type() const {
         const uint16_t mask = load16(&rule_.mask[block_ + match::kEtherType]);
         const uint16_t type = load16(&rule_.value[block_ + match::kEtherType]);
-        const int version = load16(&rule_.value[block_ + match::kFlags]) >> match::kIpVersionShift & 0xf;
+        const int version =
+            load16(&rule_.value[block_ + match::kFlags]) >> match::kIpVersionShift & 0xf;
         if (mask == 0 || version == 0) return;
         if (mask != 0xffff || type != (version == 4 ? ETH_P_IP : ETH_P_IPV6)) throw Refusal{EINVAL};
     }
@@ -147,7 +151,10 @@ bool read_spec(Context& context, uint32_t type, Frame body, Rule& rule) {
     switch (type & ~kInnerSpec) {
         case kEthernetSpec: return read_ethernet_spec(body, block) && !inner;
         case kIpv4Spec: return read_ipv4_spec(body, block) && !inner;
-        case kIpv6Spec: read_ipv6_spec(body, block, {rule, inner ? match::kInnerFlowLabel : match::kOuterFlowLabel}); break;
+        case kIpv6Spec:
+            read_ipv6_spec(body, block,
+                           {rule, inner ? match::kInnerFlowLabel : match::kOuterFlowLabel});
+            break;
         case kTcpSpec: read_ports_spec(body, block, IPPROTO_TCP, match::kTcpPorts); break;
         case kUdpSpec: read_ports_spec(body, block, IPPROTO_UDP, match::kUdpPorts); break;
         case kVxlanSpec: read_vxlan_spec(body, rule); break;
@@ -172,7 +179,8 @@ bool read_flow_specs(Context& context, Frame specs, uint32_t count, Rule& rule) 
     for (uint32_t index = 0; index < count; ++index) {
         const auto header = read_as<ib_uverbs_flow_spec_hdr>(specs);
         if (header.size < sizeof header || header.size > specs.size()) throw Refusal{EINVAL};
-        const bool names_group = read_spec(context, header.type, specs.first(header.size).subspan(sizeof header), rule);
+        const bool names_group =
+            read_spec(context, header.type, specs.first(header.size).subspan(sizeof header), rule);
         if (index == 0) multicast = names_group;
         specs = specs.subspan(header.size);
     }

@@ -10,18 +10,22 @@ namespace strider::sim::verbs {
 namespace {
 
 constexpr uint32_t kCreateWithSourceQpn = 1 << 10;
-constexpr uint32_t kReceiveOptionFlags = MLX5_QP_FLAG_TUNNEL_OFFLOADS | MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC | MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC;
+constexpr uint32_t kReceiveOptionFlags = MLX5_QP_FLAG_TUNNEL_OFFLOADS |
+                                         MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC |
+                                         MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC;
 
 using QpRequest = ib_uverbs_ex_create_qp;
 
-std::shared_ptr<QueuePair> new_queue_pair(Context& context, const QpRequest& request, uint32_t flags) {
+std::shared_ptr<QueuePair> new_queue_pair(Context& context, const QpRequest& request,
+                                          uint32_t flags) {
     const ReceiveOptions options{
         .tunnel_offloads = (flags & MLX5_QP_FLAG_TUNNEL_OFFLOADS) != 0,
         .own_unicast = (flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC) != 0,
         .own_multicast = (flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC) != 0,
     };
     if (options.tunnel_offloads && context.device.settings.tunnels == 0) throw Refusal{EINVAL};
-    auto queue_pair = std::make_shared<QueuePair>(context.device, options, EventSource(context.async_events, request.user_handle));
+    auto queue_pair = std::make_shared<QueuePair>(
+        context.device, options, EventSource(context.async_events, request.user_handle));
     queue_pair->used.push_back(context.find<ProtectionDomain>(request.pd_handle));
     return queue_pair;
 }
@@ -32,17 +36,22 @@ void check_hash(Device& device, const mlx5_ib_create_qp_rss& rss, size_t table_e
     if ((fields & MLX5_RX_HASH_INNER) != 0 && (rss.flags & MLX5_QP_FLAG_TUNNEL_OFFLOADS) == 0) {
         device.refuse(EOPNOTSUPP, 29, "inner hashing needs tunnel offloads");
     }
-    if (rss.rx_hash_function != MLX5_RX_HASH_FUNC_TOEPLITZ) device.refuse(EOPNOTSUPP, 29, "the hash must be Toeplitz");
-    if (rss.rx_key_len != sizeof(RssConfig::key)) device.refuse(EINVAL, 29, "the hash key must be 40 bytes");
-    if (fields == 0 && table_entries != 1) device.refuse(EINVAL, 29, "a hash of no fields needs a table of one entry");
+    if (rss.rx_hash_function != MLX5_RX_HASH_FUNC_TOEPLITZ)
+        device.refuse(EOPNOTSUPP, 29, "the hash must be Toeplitz");
+    if (rss.rx_key_len != sizeof(RssConfig::key))
+        device.refuse(EINVAL, 29, "the hash key must be 40 bytes");
+    if (fields == 0 && table_entries != 1)
+        device.refuse(EINVAL, 29, "a hash of no fields needs a table of one entry");
     if ((names(MLX5_RX_HASH_SRC_IPV4) && names(MLX5_RX_HASH_SRC_IPV6)) ||
         (names(MLX5_RX_HASH_SRC_PORT_TCP) && names(MLX5_RX_HASH_SRC_PORT_UDP))) {
         device.refuse(EINVAL, 29, "a hash QP names one IP version and at most one of TCP and UDP");
     }
 }
 
-std::shared_ptr<QueuePair> make_hash_qp(Context& context, const QpRequest& request, const mlx5_ib_create_qp_rss& rss) {
-    if (request.qp_type != IB_UVERBS_QPT_RAW_PACKET || request.create_flags != 0 || (rss.flags & ~kReceiveOptionFlags) != 0) {
+std::shared_ptr<QueuePair> make_hash_qp(Context& context, const QpRequest& request,
+                                        const mlx5_ib_create_qp_rss& rss) {
+    if (request.qp_type != IB_UVERBS_QPT_RAW_PACKET || request.create_flags != 0 ||
+        (rss.flags & ~kReceiveOptionFlags) != 0) {
         context.device.refuse(EINVAL, 29, "a hash QP is a raw packet QP with no creation flags");
     }
     auto queue_pair = new_queue_pair(context, request, rss.flags);
@@ -56,19 +65,22 @@ std::shared_ptr<QueuePair> make_hash_qp(Context& context, const QpRequest& reque
 // Gives the QPN that an underlay QP sends from, or 0 for a raw packet QP.
 uint32_t check_qp_type(Device& device, const QpRequest& request, uint32_t provider_flags) {
     const NicSettings& nic = device.settings;
-    uint32_t allowed = IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING;
+    uint32_t allowed =
+        IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING;
     if (request.qp_type == IB_UVERBS_QPT_RAW_PACKET) {
         allowed |= IB_UVERBS_QP_CREATE_SCATTER_FCS | IB_UVERBS_QP_CREATE_CVLAN_STRIPPING;
         if (!is_ethernet(nic) || (request.create_flags & ~allowed) != 0) throw Refusal{EOPNOTSUPP};
         return 0;
     }
     // Connected and plain datagram QPs are not modelled.
-    if (request.qp_type != IB_UVERBS_QPT_UD || (request.create_flags & kCreateWithSourceQpn) == 0) throw Refusal{EOPNOTSUPP};
+    if (request.qp_type != IB_UVERBS_QPT_UD || (request.create_flags & kCreateWithSourceQpn) == 0)
+        throw Refusal{EOPNOTSUPP};
     if (is_ethernet(nic)) device.refuse(EOPNOTSUPP, 32, "an underlay QP needs an InfiniBand port");
     if ((request.create_flags & ~(allowed | kCreateWithSourceQpn)) != 0) {
         device.refuse(EOPNOTSUPP, 32, "an underlay QP has no Ethernet offloads");
     }
-    if ((provider_flags & kReceiveOptionFlags) != 0) device.refuse(EINVAL, 32, "an underlay QP has no tunnel or loopback flags");
+    if ((provider_flags & kReceiveOptionFlags) != 0)
+        device.refuse(EINVAL, 32, "an underlay QP has no tunnel or loopback flags");
     if (nic.underlay_errno != 0) throw Refusal{static_cast<int>(nic.underlay_errno)};
     if (!device.host.ipoib_interface(request.source_qpn)) {
         device.notice(32, "the source QPN is not that of an IPoIB netdev");
@@ -78,20 +90,23 @@ uint32_t check_qp_type(Device& device, const QpRequest& request, uint32_t provid
 }
 
 // The library names its doorbell page in one of three ways, by the kernel's age.
-uint32_t doorbell_uar(Doorbells& doorbells, const mlx5_ib_create_qp& provider, mlx5_ib_create_qp_resp& reply) {
+uint32_t doorbell_uar(Doorbells& doorbells, const mlx5_ib_create_qp& provider,
+                      mlx5_ib_create_qp_resp& reply) {
     constexpr uint32_t kIndexesPerPage = 4;
     if ((provider.flags & MLX5_QP_FLAG_UAR_PAGE_INDEX) != 0) {
         if (!doorbells.owns(provider.bfreg_index)) throw Refusal{EINVAL};
         return provider.bfreg_index;
     }
     if (!doorbells.has_static_pages()) throw Refusal{EINVAL};
-    if ((provider.flags & MLX5_QP_FLAG_BFREG_INDEX) != 0) return doorbells.thread_domain_uar(provider.bfreg_index / kRegistersPerPage);
+    if ((provider.flags & MLX5_QP_FLAG_BFREG_INDEX) != 0)
+        return doorbells.thread_domain_uar(provider.bfreg_index / kRegistersPerPage);
     const uint32_t given = doorbells.next_static_register();
     reply.bfreg_index = given / kRegistersPerPage * kIndexesPerPage + given % kRegistersPerPage;
     return doorbells.static_uar(given / kRegistersPerPage);
 }
 
-std::shared_ptr<QueuePair> make_ring_qp(Context& context, const QpRequest& request, const Command& command) {
+std::shared_ptr<QueuePair> make_ring_qp(Context& context, const QpRequest& request,
+                                        const Command& command) {
     Device& device = context.device;
     const auto provider = read_as<mlx5_ib_create_qp>(command.provider);
     const uint32_t underlay_qpn = check_qp_type(device, request, provider.flags);
@@ -106,16 +121,22 @@ std::shared_ptr<QueuePair> make_ring_qp(Context& context, const QpRequest& reque
     mlx5_ib_create_qp_resp reply{};
     const uint32_t uar = doorbell_uar(context.doorbells, provider, reply);
     if (provider.sq_wqe_count != 0) {
-        if (!std::has_single_bit(provider.sq_wqe_count) || provider.sq_wqe_count > kMaxRingEntries) throw Refusal{EINVAL};
-        const SqLayout layout{provider.sq_buf_addr, provider.db_addr, provider.sq_wqe_count, provider.uidx, uar, underlay_qpn};
+        if (!std::has_single_bit(provider.sq_wqe_count) || provider.sq_wqe_count > kMaxRingEntries)
+            throw Refusal{EINVAL};
+        const SqLayout layout{
+            provider.sq_buf_addr, provider.db_addr, provider.sq_wqe_count, provider.uidx, uar,
+            underlay_qpn};
         queue_pair->send_queue.emplace(device, layout, domain, send_cq);
     }
     if (provider.rq_wqe_count != 0) {
-        if (underlay_qpn != 0 && receive_cq->format() != MiniFormat::kNone) device.refuse(EINVAL, 27, "IPoIB has no CQE compression");
-        RqLayout layout = receive_ring(provider.buf_addr, provider.db_addr, provider.rq_wqe_count, provider.rq_wqe_shift, provider.uidx);
+        if (underlay_qpn != 0 && receive_cq->format() != MiniFormat::kNone)
+            device.refuse(EINVAL, 27, "IPoIB has no CQE compression");
+        RqLayout layout = receive_ring(provider.buf_addr, provider.db_addr, provider.rq_wqe_count,
+                                       provider.rq_wqe_shift, provider.uidx);
         layout.strip_vlan = (request.create_flags & IB_UVERBS_QP_CREATE_CVLAN_STRIPPING) != 0;
         layout.scatter_fcs = (request.create_flags & IB_UVERBS_QP_CREATE_SCATTER_FCS) != 0;
-        layout.end_padding = (request.create_flags & IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING) != 0;
+        layout.end_padding =
+            (request.create_flags & IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING) != 0;
         queue_pair->receive_queue.emplace(device, layout, domain, receive_cq);
     }
     write_to(command.provider_reply, reply);
@@ -124,9 +145,10 @@ std::shared_ptr<QueuePair> make_ring_qp(Context& context, const QpRequest& reque
 
 void make_qp(Context& context, const Command& command, const QpRequest& request) {
     context.require_net_raw();
-    auto queue_pair = (request.comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE) != 0
-                          ? make_hash_qp(context, request, read_as<mlx5_ib_create_qp_rss>(command.provider))
-                          : make_ring_qp(context, request, command);
+    auto queue_pair =
+        (request.comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE) != 0
+            ? make_hash_qp(context, request, read_as<mlx5_ib_create_qp_rss>(command.provider))
+            : make_ring_qp(context, request, command);
     ib_uverbs_ex_create_qp_resp reply{};
     if (queue_pair->receive_queue) reply.base.qpn = queue_pair->receive_queue->number();
     if (queue_pair->send_queue) reply.base.qpn = queue_pair->send_queue->number();
@@ -147,17 +169,22 @@ void create_qp(Context& context, const Command& command) {
     make_qp(context, command, read_as<QpRequest>(command.core.subspan(sizeof(uint64_t))));
 }
 
-void create_qp_ex(Context& context, const Command& command) { make_qp(context, command, read_as<QpRequest>(command.core)); }
+void create_qp_ex(Context& context, const Command& command) {
+    make_qp(context, command, read_as<QpRequest>(command.core));
+}
 
 void destroy_qp(Context& context, const Command& command) {
-    const auto queue_pair = context.release<QueuePair>(read_as<ib_uverbs_destroy_qp>(command.core).qp_handle, "a QP");
+    const auto queue_pair =
+        context.release<QueuePair>(read_as<ib_uverbs_destroy_qp>(command.core).qp_handle, "a QP");
     if (queue_pair->send_queue) context.doorbells.settle(queue_pair->send_queue->number());
     write_to(command.core_reply, queue_pair->events.close());
 }
 
 void attach_mcast(Context& context, const Command& command) {
-    if (context.find<QueuePair>(read_as<ib_uverbs_attach_mcast>(command.core).qp_handle)->underlay_qpn != 0) {
-        context.device.violation(32, "an underlay QP cannot attach to a group: its netdev must join");
+    if (context.find<QueuePair>(read_as<ib_uverbs_attach_mcast>(command.core).qp_handle)
+            ->underlay_qpn != 0) {
+        context.device.violation(32,
+                                 "an underlay QP cannot attach to a group: its netdev must join");
     }
     throw Refusal{EOPNOTSUPP};
 }

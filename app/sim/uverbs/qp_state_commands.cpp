@@ -24,10 +24,12 @@ bool can_move(QpState from, QpState to) {
     return false;
 }
 
-void check_qp_attributes(Device& device, const QueuePair& queue_pair, QpState to, const ib_uverbs_ex_modify_qp& request) {
+void check_qp_attributes(Device& device, const QueuePair& queue_pair, QpState to,
+                         const ib_uverbs_ex_modify_qp& request) {
     const uint32_t extras = request.base.attr_mask & ~kQpStateBit;
     if (queue_pair.underlay_qpn != 0) {
-        if ((extras & ~kQpCurrentStateBit) != 0) device.refuse(EINVAL, 32, "an underlay QP takes only a state");
+        if ((extras & ~kQpCurrentStateBit) != 0)
+            device.refuse(EINVAL, 32, "an underlay QP takes only a state");
         return;
     }
     if (queue_pair.state == QpState::kReset && to == QpState::kInit) {
@@ -45,7 +47,8 @@ void move_queues(Context& context, QueuePair& queue_pair, QpState to) {
     const QueueState stopped = to == QpState::kError ? QueueState::kError : QueueState::kReset;
     if (auto& queue = queue_pair.receive_queue) {
         if (to == QpState::kReset || to == QpState::kError) queue->set_state(stopped);
-        if (to == QpState::kInit && queue_pair.state == QpState::kReset) queue->set_state(QueueState::kReady);
+        if (to == QpState::kInit && queue_pair.state == QpState::kReset)
+            queue->set_state(QueueState::kReady);
     }
     if (auto& queue = queue_pair.send_queue) {
         queue->set_state(to == QpState::kRts ? QueueState::kReady : stopped);
@@ -74,17 +77,21 @@ void modify_qp(Context& context, const Command& command) {
     if (!can_move(queue_pair.state, to)) throw Refusal{EINVAL};
     check_qp_attributes(context.device, queue_pair, to, request);
     move_queues(context, queue_pair, to);
-    if ((request.base.attr_mask & kQpRateLimitBit) != 0 && queue_pair.send_queue) queue_pair.send_queue->set_rate_limit(request.rate_limit);
-    write_to(command.core_reply, ib_uverbs_ex_modify_qp_resp{0, sizeof(ib_uverbs_ex_modify_qp_resp)});
+    if ((request.base.attr_mask & kQpRateLimitBit) != 0 && queue_pair.send_queue)
+        queue_pair.send_queue->set_rate_limit(request.rate_limit);
+    write_to(command.core_reply,
+             ib_uverbs_ex_modify_qp_resp{0, sizeof(ib_uverbs_ex_modify_qp_resp)});
 }
 
 void query_qp(Context& context, const Command& command) {
     constexpr uint8_t kSendQueueError = 5;
-    const QueuePair& queue_pair = *context.find<QueuePair>(read_as<ib_uverbs_query_qp>(command.core).qp_handle);
+    const QueuePair& queue_pair =
+        *context.find<QueuePair>(read_as<ib_uverbs_query_qp>(command.core).qp_handle);
     if (queue_pair.table) throw Refusal{ENOSYS};
     ib_uverbs_query_qp_resp reply{};
     const bool only_sq_failed = queue_pair.state == QpState::kRts && send_queue_failed(queue_pair);
-    reply.qp_state = reply.cur_qp_state = only_sq_failed ? kSendQueueError : static_cast<uint8_t>(queue_pair.state);
+    reply.qp_state = reply.cur_qp_state =
+        only_sq_failed ? kSendQueueError : static_cast<uint8_t>(queue_pair.state);
     reply.port_num = 1;
     write_to(command.core_reply, reply);
 }
