@@ -23,6 +23,7 @@ rdmacm_dep = dependency('librdmacm')
 mnl_dep = dependency('libmnl')
 
 subdir('common')
+subdir('app/frames')
 if get_option('driver')
     subdir('drivers/net/strider')
     strider_libs = both_libraries(

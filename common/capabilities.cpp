@@ -121,15 +121,20 @@ void add_ethernet_facts(Capabilities& can, ibv_context* context) {
 
 }  // namespace
 
-Capabilities query_capabilities(ibv_pd* pd, uint8_t port) {
+Capabilities query_public_capabilities(ibv_context* context, uint8_t port) {
     ibv_port_attr link{};
-    check(ibv_query_port(pd->context, port, &link), "query the port");
+    check(ibv_query_port(context, port, &link), "query the port");
     Capabilities can{.infiniband = link.link_layer != IBV_LINK_LAYER_ETHERNET,
                      .needs_grh = (link.flags & IBV_QPF_GRH_REQUIRED) != 0};
-    add_verbs_facts(can, pd->context);
+    add_verbs_facts(can, context);
+    if (!can.infiniband) add_ethernet_facts(can, context);
+    return can;
+}
+
+Capabilities query_capabilities(ibv_pd* pd, uint8_t port) {
+    Capabilities can = query_public_capabilities(pd->context, port);
     if (can.infiniband) return can;
 
-    add_ethernet_facts(can, pd->context);
     // net_mlx5 inlines on every ConnectX-4 whatever the kernel says, and more is never wrong.
     const bool inlines = library_min_inline(pd) != 0 || is_connectx4(can.pci_device_id);
     can.min_inline = inlines ? kL2HeaderBytes : 0;

@@ -54,6 +54,9 @@ struct Capabilities {
     uint64_t rss_hash_fields;  // IBV_RX_HASH_*
 };
 
+// What any user may ask, which leaves min_inline 0. Throws an Error.
+Capabilities query_public_capabilities(ibv_context* context, uint8_t port);
+
 // Throws an Error, also if the process may not create raw queues.
 Capabilities query_capabilities(ibv_pd* pd, uint8_t port);
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "test/support/frames.h"
+#include "app/frames/frames.h"
 
 #include <arpa/inet.h>
 
 #include <span>
 #include <stdexcept>
 
-namespace strider::test {
+namespace strider::traffic {
 namespace {
 
 void put(Frame& frame, uint64_t value, int bytes) {
@@ -75,7 +75,8 @@ Frame ip_header(const FrameSpec& spec, size_t payload_length) {
     }
     put(header, 0x4000 | spec.l3_length() << 6, 2);
     put(header, spec.l3_length() + payload_length, 2);
-    put(header, 0x0001'4000, 4);  // the id, and don't fragment
+    put(header, spec.ip_id, 2);
+    put(header, spec.ip_fragment, 2);
     put(header, uint32_t{kHops} << 24 | spec.protocol << 16, 4);
     put(header, addresses_of(spec));
     header.resize(spec.l3_length(), 1);
@@ -131,4 +132,4 @@ Frame encapsulate(Tunnel tunnel, const Frame& inner, FrameSpec outer, uint32_t v
     return make_frame(outer, payload);
 }
 
-}  // namespace strider::test
+}  // namespace strider::traffic
