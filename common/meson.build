@@ -11,18 +11,20 @@ common_sources = files(
     'capabilities.cpp',
     'discovery.cpp',
     'error.cpp',
+    'ip_address.cpp',
     'netdev.cpp',
     'netlink.cpp',
+    'path_lookup.cpp',
     'verbs.cpp',
 )
 common_lib = static_library(
     'strider_common', common_sources,
     include_directories: root_include,
-    dependencies: [rings_dep, mnl_dep],
+    dependencies: [rings_dep, mnl_dep, rdmacm_dep],
     gnu_symbol_visibility: 'hidden',
 )
 common_dep = declare_dependency(
     include_directories: root_include,
     link_with: common_lib,
-    dependencies: [rings_dep, mnl_dep],
+    dependencies: [rings_dep, mnl_dep, rdmacm_dep],
 )

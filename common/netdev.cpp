@@ -12,6 +12,20 @@
 #include "common/netlink.h"
 
 namespace strider {
+namespace {
+
+std::vector<uint8_t> bytes_of(const nlattr* attribute) {
+    if (attribute == nullptr) return {};
+    const auto* bytes = static_cast<const uint8_t*>(mnl_attr_get_payload(attribute));
+    return {bytes, bytes + mnl_attr_get_payload_len(attribute)};
+}
+
+std::optional<IpAddress> ip_address_of(int family, const nlattr* attribute) {
+    if (attribute == nullptr || (family != AF_INET && family != AF_INET6)) return std::nullopt;
+    return IpAddress::of(family, mnl_attr_get_payload(attribute));
+}
+
+}  // namespace
 
 Netdev::Netdev(const std::string& name) : Netdev(if_nametoindex(name.c_str())) {
     if (index_ == 0) fail_to("find the interface " + name, errno);
@@ -41,10 +55,8 @@ NetdevState Netdev::state() const {
         const auto number = [&](uint16_t type, uint32_t otherwise) {
             return attribute(type) != nullptr ? mnl_attr_get_u32(attribute(type)) : otherwise;
         };
-        if (const nlattr* address = attribute(IFLA_ADDRESS)) {
-            const auto* bytes = static_cast<const uint8_t*>(mnl_attr_get_payload(address));
-            state.address.assign(bytes, bytes + mnl_attr_get_payload_len(address));
-        }
+        state.address = bytes_of(attribute(IFLA_ADDRESS));
+        state.broadcast = bytes_of(attribute(IFLA_BROADCAST));
         state.mtu = number(IFLA_MTU, 0);
         // Kernels before 4.19 do not tell the bounds; these are mlx5's.
         state.mtu_bounds = {number(IFLA_MIN_MTU, 68), number(IFLA_MAX_MTU, 9978)};
@@ -53,6 +65,38 @@ NetdevState Netdev::state() const {
         state.running = (flags & IFF_RUNNING) != 0;
     });
     return state;
+}
+
+std::vector<InterfaceAddress> Netdev::ip_addresses() const {
+    std::vector<InterfaceAddress> addresses;
+    RouteRequest request(RTM_GETADDR, NLM_F_DUMP);
+    request.header<ifaddrmsg>();
+    request.send("list the addresses of " + name(), [&](const nlmsghdr& reply) {
+        const auto& entry = *static_cast<const ifaddrmsg*>(mnl_nlmsg_get_payload(&reply));
+        const auto field = [&](uint16_t type) {
+            return ip_address_of(entry.ifa_family, find_attribute(reply, sizeof entry, type));
+        };
+        const auto own = field(IFA_LOCAL) ? field(IFA_LOCAL) : field(IFA_ADDRESS);
+        if (entry.ifa_index != index_ || !own) return;
+        addresses.push_back({*own, field(IFA_BROADCAST), (entry.ifa_flags & IFA_F_TENTATIVE) == 0});
+    });
+    return addresses;
+}
+
+std::vector<uint8_t> Netdev::neighbour(const IpAddress& peer) const {
+    std::vector<uint8_t> address;
+    RouteRequest request(RTM_GETNEIGH, NLM_F_DUMP);
+    request.header<ndmsg>().ndm_family = peer.family;
+    request.send("list the neighbours of " + name(), [&](const nlmsghdr& reply) {
+        const auto& entry = *static_cast<const ndmsg*>(mnl_nlmsg_get_payload(&reply));
+        const auto field = [&](uint16_t type) { return find_attribute(reply, sizeof entry, type); };
+        // Only an entry in a valid state has a hardware address.
+        if (entry.ndm_ifindex == int(index_) &&
+            ip_address_of(entry.ndm_family, field(NDA_DST)) == peer) {
+            address = bytes_of(field(NDA_LLADDR));
+        }
+    });
+    return address;
 }
 
 void Netdev::set_mtu(uint32_t mtu) const {

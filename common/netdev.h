@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/capabilities.h"
+#include "common/ip_address.h"
 #include "common/unique_fd.h"
 
 struct ifreq;
@@ -15,10 +17,17 @@ namespace strider {
 
 struct NetdevState {
     std::vector<uint8_t> address;  // 6 bytes, or 20 on InfiniBand
+    std::vector<uint8_t> broadcast;
     uint32_t mtu;
     Bounds mtu_bounds;
     bool up;
     bool running;
+};
+
+struct InterfaceAddress {
+    IpAddress address;
+    std::optional<IpAddress> broadcast;  // of its IPv4 subnet
+    bool usable;                         // not while IPv6 still looks for a duplicate
 };
 
 // Every call asks the kernel, may wait for its RTNL lock, and throws an Error on failure.
@@ -32,6 +41,9 @@ public:
     std::string name() const;
 
     NetdevState state() const;
+    std::vector<InterfaceAddress> ip_addresses() const;
+    // The hardware address that the neighbour table holds, or nothing.
+    std::vector<uint8_t> neighbour(const IpAddress& peer) const;
     void set_mtu(uint32_t mtu) const;
     void set_up(bool up) const;
 

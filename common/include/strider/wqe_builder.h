@@ -53,12 +53,9 @@ public:
 
     // Takes over a QP on which nothing has been posted since it left RESET.
     static std::optional<WqeBuilder> of(ibv_qp* qp, const BuilderLimits& limits) {
-        if (qp->qp_type != IBV_QPT_RAW_PACKET || qp->send_cq == nullptr) return std::nullopt;
-        mlx5dv_qp raw{};
-        mlx5dv_obj object{};
-        object.qp = {qp, &raw};
-        if (mlx5dv_init_obj(&object, MLX5DV_OBJ_QP) != 0) return std::nullopt;
-        return WqeBuilder(raw, qp->qp_num, limits);
+        const std::optional<mlx5dv_qp> rings = rings_of(qp, IBV_QPT_RAW_PACKET);
+        if (!rings) return std::nullopt;
+        return WqeBuilder(*rings, qp->qp_num, limits);
     }
 
     // A batch: its requests reach the NIC together, with one doorbell, or not at all.
@@ -147,7 +144,16 @@ public:
 
     const SendRing& ring() const { return ring_; }
 
-private:
+protected:
+    static std::optional<mlx5dv_qp> rings_of(ibv_qp* qp, ibv_qp_type type) {
+        if (qp->qp_type != type || qp->send_cq == nullptr) return std::nullopt;
+        mlx5dv_qp raw{};
+        mlx5dv_obj object{};
+        object.qp = {qp, &raw};
+        if (mlx5dv_init_obj(&object, MLX5DV_OBJ_QP) != 0) return std::nullopt;
+        return raw;
+    }
+
     static const std::byte* bytes_of(const ibv_sge& piece) {
         return reinterpret_cast<const std::byte*>(piece.addr);
     }

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Asks the kernel, through librdmacm, how to reach IPoIB peers and groups. The answers come later,
+// since the kernel may have to ask the peer and the subnet manager.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <chrono>
+
+#include "common/ipoib_address.h"
+#include "common/netdev.h"
+#include "common/verbs.h"
+
+namespace strider {
+
+// It must outlive its lookups.
+class LookupChannel {
+public:
+    LookupChannel();
+
+    // Readable when advance() has work.
+    int fd() const { return channel_->fd; }
+    // Passes the kernel's answers to their lookups. It waits up to `patience` for the first.
+    void advance(std::chrono::milliseconds patience = {});
+
+private:
+    friend class PathLookup;
+    std::unique_ptr<rdma_event_channel, decltype(&rdma_destroy_event_channel)> channel_;
+};
+
+struct Path {
+    ibv_ah_attr route;
+    uint32_t qpn;
+    uint32_t qkey;  // only a group has one
+
+    Peer peer() const { return {qpn, route.dlid}; }
+};
+
+// The constructors throw an Error if the question cannot be put. The netdev must outlive the
+// lookup, and needs an IP address.
+class PathLookup {
+public:
+    PathLookup(LookupChannel& channel, const Netdev& netdev, const IpAddress& peer);
+    // The port is a member of the group while this lives: a full one of the broadcast group, which
+    // the netdev is anyway, and of any other only as a sender.
+    PathLookup(LookupChannel& channel, const Netdev& netdev, const Gid& group);
+    PathLookup(const PathLookup&) = delete;
+    PathLookup& operator=(const PathLookup&) = delete;
+
+    bool pending() const { return !path_ && !failure_; }
+    const std::optional<Path>& path() const { return path_; }
+    // A group can also fail long after it was joined, and then has no path.
+    const std::optional<Error>& failure() const { return failure_; }
+
+private:
+    friend class LookupChannel;
+
+    PathLookup(LookupChannel& channel, const Netdev& netdev, std::string action);
+    void on_event(const rdma_cm_event& event);
+
+    const Netdev& netdev_;
+    const std::string action_;  // for messages
+    IpAddress peer_{};
+    Handle<rdma_cm_id, rdma_destroy_id> id_;
+    std::optional<Path> path_;
+    std::optional<Error> failure_;
+};
+
+// A peer's path, and so its MAC address: find_path(...).peer().mac(). It can take seconds.
+Path find_path(const Netdev& netdev, const IpAddress& peer);
+
+}  // namespace strider
