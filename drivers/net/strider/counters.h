@@ -16,11 +16,19 @@ enum class RxCounter : uint8_t {
     kRecoveries,
     kTooLong,
     kCompletionError,
+    kChainDropped,
+    kFlushed,
     kCount,
     kFirstError = kTooLong,
 };
-constexpr std::array kRxCounterNames{"packets",    "bytes",           "no_mbuf",
-                                     "recoveries", "too_long_errors", "completion_errors"};
+constexpr std::array kRxCounterNames{"packets",
+                                     "bytes",
+                                     "no_mbuf",
+                                     "recoveries",
+                                     "too_long_errors",
+                                     "completion_errors",
+                                     "no_mbuf_for_chain_errors",
+                                     "flushed_errors"};
 
 enum class TxCounter : uint8_t {
     kPackets,

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The producer's side of a receive queue, and the formats of its WQEs. Plain data.
+#pragma once
+
+#include <infiniband/mlx5dv.h>
+#include <strider/barriers.h>
+#include <strider/wqe.h>
+
+namespace strider {
+
+// A cyclic WQE is a power of two of pointer segments. This ends a shorter list.
+inline constexpr PointerSegment kEndOfList{{}, Be32::of(MLX5_INVALID_LKEY), {}};
+
+// As mlx5_mprq_wqe. The buffer's length is exactly strides x stride size.
+struct StridingWqe {
+    uint8_t unused_link[16];
+    PointerSegment buffer;
+};
+static_assert(sizeof(StridingWqe) == 32 && offsetof(StridingWqe, buffer) == 16);
+
+// The byte count of a CQE, or of a mini CQE, on a striding queue.
+struct StridingCount {
+    static constexpr uint32_t kMaxLogStrides = 13;  // readers disagree about the count's 15th bit
+
+    uint32_t bits;
+
+    bool is_filler() const { return (bits >> 31) != 0; }  // strides with no packet in them
+    uint32_t strides() const { return (bits >> 16) & 0x3fff; }
+    uint32_t length() const { return bits & 0xffff; }
+};
+
+template <class Entry>
+struct ReceiveRing {
+    Entry* entries;
+    volatile uint32_t* record;
+    uint32_t size;    // in WQEs, a power of two
+    uint32_t posted;  // in WQEs, free-running
+
+    static ReceiveRing of(const mlx5dv_rwq& wq) {
+        return {static_cast<Entry*>(wq.buf), wq.dbrec, wq.wqe_cnt, 0};
+    }
+
+    uint32_t slot_of(uint32_t count) const { return count & (size - 1); }
+
+    // Receive has no doorbell register. A change of the queue's state overwrites the record.
+    void publish() const {
+        dma_write_barrier();
+        *record = Be32::of(posted & 0xffff).wire;
+    }
+};
+
+}  // namespace strider
