@@ -1,3 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 driver_sources += files(
+    'actions.cpp',
+    'destinations.cpp',
+    'filters.cpp',
+    'flow_counter.cpp',
+    'flow_ops.cpp',
+    'flow_table.cpp',
+    'match.cpp',
+    'netdev_filters.cpp',
+    'nic_flow.cpp',
+    'pattern.cpp',
+    'rss.cpp',
+    'rule.cpp',
+    'rule_set.cpp',
+    'steering.cpp',
+    'steering_ops.cpp',
 )

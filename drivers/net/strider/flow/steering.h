@@ -1,23 +1,84 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Which packets reach which receive queues: addresses, modes, RSS and rte_flow rules.
+//
+// The kernel's priorities are used in this order: three for each rte_flow priority, one for the
+// VLAN filter, two for inner RSS while that is on, and three for the port's own addresses.
 #pragma once
 
+#include <unordered_set>
+
+#include "drivers/net/strider/flow/netdev_filters.h"
+#include "drivers/net/strider/flow/rule_set.h"
 #include "drivers/net/strider/port.h"
 
 namespace strider {
 
+constexpr uint32_t kMaxMulticastAddresses = 128;
+
+// Every change is all or nothing, and loses and doubles no packet.
 class Steering final : public PortPart {
 public:
-    explicit Steering(Port&) {}
+    explicit Steering(Port& port);
+    ~Steering() override { stop(); }
+
+    void configure() override;
+    void start() override;
+    void stop() noexcept override;
 
     // A queue's WQ was added or replaced while the port runs. Afterwards no old WQ is in use.
-    void queues_changed() {}
+    void queues_changed();
+
+    // The filters as DPDK has recorded them. It records a change only after the driver has made it.
+    Filters filters() const;
+    void set_filters(const Filters& filters);
+    void set_address(uint32_t index, const rte_ether_addr& address);  // all zero for none
+    void set_multicast_list(std::set<MacAddress> addresses);
+    void set_isolated(bool isolated);
+    void set_rss(const RssSettings& rss);
+
+    RuleSet& rules() { return rules_; }
+    RuleLimits rule_limits() const;
+
+private:
+    using Changes = std::vector<FlowTable::Change>;
+
+    std::span<const rte_ether_addr> address_table() const;
+    Filters filters_with(std::span<const rte_ether_addr> table,
+                         const std::set<MacAddress>& multicast) const;
+    void count_priorities();
+    uint32_t rule_priorities(const RssSettings& rss) const;
+    Spread default_spread(const RssSettings& rss) const;
+    Changes default_entries(const Filters& filters, const RssSettings& rss);
+    void install(const Filters& filters, const RssSettings& rss, Changes changes = {});
+
+    Port& port_;
+    FlowDevice device_;
+    Destinations destinations_;
+    FlowTable table_;
+    RuleSet rules_;
+
+    std::set<MacAddress> multicast_;
+    bool isolated_ = false;
+    uint16_t table_queues_ = 0;  // the number of queues that the RETA was laid out for
+    uint16_t priorities_ = kMaxPriorities;
+
+    bool running_ = false;
+    Filters installed_;
+    std::unordered_set<Slot, Slot::Hash> default_slots_;
+    NetdevFilters netdev_filters_;
 };
 
 // MAC addresses, promiscuous and all-multicast mode, VLAN filters and offloads, RSS, rte_flow.
-inline void add_steering_ops(eth_dev_ops&) {}
+void add_steering_ops(eth_dev_ops& ops);
 
 // Adds its own offloads to those that describe_rx() gave, and the RSS and address limits.
-inline void describe_steering(const PortShared&, rte_eth_dev_info&) {}
+void describe_steering(const PortShared& shared, rte_eth_dev_info& info);
+
+const rte_flow_ops& flow_ops();
+
+// Takes the types, and the key if there is one.
+void read_rss_conf(const rte_eth_rss_conf& conf, RssSettings& rss);
+
+MacAddress mac_address_of(const rte_ether_addr& address);
 
 }  // namespace strider

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/flow/destinations.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "drivers/net/strider/rx/receiver.h"
+
+namespace strider {
+namespace {
+
+// The cache's object for the key, made if need be. It leaves the cache with its last user, and
+// keeps `dependency` alive until then.
+template <auto Destroy, class Key, class Object>
+std::shared_ptr<Object> shared_object(std::map<Key, std::weak_ptr<Object>>& cache, const Key& key,
+                                      const auto& create, std::shared_ptr<void> dependency = {}) {
+    if (const auto found = cache.find(key); found != cache.end()) return found->second.lock();
+    std::shared_ptr<Object> object(create(), [&cache, key, dependency](Object* unused) mutable {
+        Destroyer<Destroy>{}(unused);
+        dependency.reset();
+        cache.erase(key);
+    });
+    cache.emplace(key, object);
+    return object;
+}
+
+}  // namespace
+
+bool Destinations::has_queue(uint16_t queue) const {
+    return queue < port_.data().nb_rx_queues && port_.receiver().work_queue(queue) != nullptr;
+}
+
+std::shared_ptr<ibv_qp> Destinations::get(const Spread& spread, uint64_t hash_fields, bool tunnel) {
+    const std::span<const uint16_t> queues(spread.table.data(),
+                                           hash_fields != 0 ? spread.table.size() : 1);
+    WorkQueues work_queues;
+    for (const uint16_t queue : queues) {
+        if (!has_queue(queue))
+            fail(EINVAL, "a flow rule names Rx queue %u, which is not set up", queue);
+        work_queues.push_back(port_.receiver().work_queue(queue));
+    }
+    const auto entries = table(std::move(work_queues));
+    const HashSettings settings{entries.get(), hash_fields,
+                                hash_fields != 0 ? spread.key : RssKey{}, tunnel};
+    return shared_object<ibv_destroy_qp>(
+        hash_qps_, settings, [&] { return create_hash_qp(settings); }, entries);
+}
+
+std::shared_ptr<ibv_qp> Destinations::any() {
+    for (uint16_t queue = 0; queue < port_.data().nb_rx_queues; ++queue) {
+        if (has_queue(queue)) return get({.table = {queue}}, 0, false);
+    }
+    fail(EINVAL, "this flow rule needs the port to have an Rx queue");
+}
+
+std::shared_ptr<ibv_rwq_ind_table> Destinations::table(WorkQueues queues) {
+    // The low bits of the hash pick the entry, so a table that repeats itself equals its first
+    // half.
+    while (queues.size() > 1 &&
+           std::equal(queues.begin() + queues.size() / 2, queues.end(), queues.begin()))
+        queues.resize(queues.size() / 2);
+    return shared_object<destroy_table>(tables_, queues, [&] {
+        ibv_rwq_ind_table_init_attr attributes{
+            .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(queues.size())),
+            .ind_tbl = queues.data()};
+        return created(ibv_create_rwq_ind_table(port_.context(), &attributes),
+                       "create an RSS table");
+    });
+}
+
+// No self-loopback flag is set, so the port does not hear its own frames.
+ibv_qp* Destinations::create_hash_qp(const HashSettings& settings) const {
+    auto [entries, hash_fields, key, tunnel] = settings;
+    ibv_qp_init_attr_ex attributes{
+        .qp_type = IBV_QPT_RAW_PACKET,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
+        .pd = port_.pd(),
+        .rwq_ind_tbl = entries,
+        .rx_hash_conf = {.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ,
+                         .rx_hash_key_len = sizeof key,
+                         .rx_hash_key = key.data(),
+                         .rx_hash_fields_mask = hash_fields}};
+    mlx5dv_qp_init_attr extras{};
+    if (tunnel) {
+        extras.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
+        extras.create_flags = MLX5DV_QP_CREATE_TUNNEL_OFFLOADS;
+    }
+    return created(mlx5dv_create_qp(port_.context(), &attributes, &extras), "create a hash QP");
+}
+
+}  // namespace strider

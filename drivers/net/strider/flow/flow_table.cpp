@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/flow/flow_table.h"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+
+namespace strider {
+namespace {
+
+// Fields that every packet of the match has, and that play no part in the kernel's choice of table.
+std::vector<Field> splittable_fields(const Match& match, bool ethernet) {
+    std::vector<Field> fields;
+    if (ethernet) fields.push_back(field::kSourceMac);
+    for (const Headers headers : {Headers::kOuter, Headers::kInner}) {
+        if (match.ip_version(headers) == 4) fields.push_back(field::kIpv4Source.in(headers));
+        if (match.ip_version(headers) == 6) fields.push_back(field::kIpv6Source.in(headers));
+        if (match.ip_version(headers) != 0) fields.push_back(field::kTrafficClass.in(headers));
+        const Field protocol = field::kIpProtocol.in(headers);
+        if (match.is(protocol, IPPROTO_TCP)) fields.push_back(field::kTcpSource.in(headers));
+        if (match.is(protocol, IPPROTO_UDP)) fields.push_back(field::kUdpSource.in(headers));
+    }
+    return fields;
+}
+
+}  // namespace
+
+std::vector<Slot> FlowTable::unused_shape(const Slot& slot) const {
+    if (!shapes_in_use_.contains(slot)) return {slot};
+    for (const Field field : splittable_fields(slot.match, device_.ethernet)) {
+        for (uint16_t offset = field.offset; offset < field.offset + field.width; ++offset) {
+            const Field bit{offset, 1};
+            if (slot.match.mask(bit) != 0) continue;
+            std::vector<Slot> halves{slot, slot};
+            halves[0].match.add(bit, 0);
+            halves[1].match.add(bit, 1);
+            if (!shapes_in_use_.contains(halves[0]) && !shapes_in_use_.contains(halves[1]))
+                return halves;
+        }
+    }
+    // The match leaves no bit open. Old and new merge for a moment, which loses nothing.
+    return {slot};
+}
+
+void FlowTable::build(Entry& entry, const Slot& slot) {
+    const std::vector<Slot> shape = unused_shape(slot);
+    entry.flows.reserve(shape.size());
+    for (const Slot& part : shape) {
+        NicFlow flow(device_, part, entry.action);
+        ++shapes_in_use_[part];
+        entry.flows.emplace_back(part, std::move(flow));
+    }
+}
+
+void FlowTable::dismantle(Entry& entry) noexcept {
+    for (const auto& [part, flow] : entry.flows) {
+        const auto users = shapes_in_use_.find(part);
+        if (--users->second == 0) shapes_in_use_.erase(users);
+    }
+    entry.flows.clear();
+}
+
+void FlowTable::apply(std::vector<Change> changes) {
+    std::erase_if(changes, [&](const Change& change) {
+        const auto entry = entries_.find(change.slot);
+        return entry == entries_.end() ? !change.action : change.action == entry->second.action;
+    });
+    // Narrow entries come first and go last, so that their packets never fall to a wider one.
+    std::sort(changes.begin(), changes.end(), [](const Change& left, const Change& right) {
+        return left.slot.priority < right.slot.priority;
+    });
+
+    std::vector<Entry> built(changes.size());
+    try {
+        for (size_t i = 0; i < changes.size(); ++i) {
+            if (!changes[i].action) continue;
+            entries_.try_emplace(changes[i].slot);
+            built[i].action = *changes[i].action;
+            build(built[i], changes[i].slot);
+        }
+    } catch (...) {
+        for (size_t i = changes.size(); i-- > 0;) {
+            dismantle(built[i]);
+            const auto entry = entries_.find(changes[i].slot);
+            if (entry != entries_.end() && entry->second.flows.empty()) entries_.erase(entry);
+        }
+        throw;
+    }
+
+    for (size_t i = changes.size(); i-- > 0;) {
+        const auto entry = entries_.find(changes[i].slot);
+        dismantle(entry->second);
+        if (changes[i].action) {
+            entry->second = std::move(built[i]);
+        } else {
+            entries_.erase(entry);
+        }
+    }
+}
+
+void FlowTable::clear() noexcept {
+    // Widest first here too: a frame that a rule drops must not arrive while the port stops.
+    for (uint16_t priority = kMaxPriorities; priority-- > 0;) {
+        std::erase_if(entries_,
+                      [&](const auto& entry) { return entry.first.priority == priority; });
+    }
+    shapes_in_use_.clear();
+}
+
+}  // namespace strider
