@@ -54,6 +54,7 @@ constexpr std::array kKnobs{
     on_off("tunnels", &S::tunnels, "the NIC parses VXLAN, GRE and Geneve"),
     on_off("swp", &S::swp, "the NIC has the software parser"),
     on_off("pacing", &S::pacing, "the NIC has rate limits"),
+    Knob{"priorities", &S::priorities, 1, 16, {}, "flow priorities; older kernels have 8"},
     Knob{"vendor", &S::vendor, 0, 0xffff, {}, "the vendor id that the device reports"},
     on_off("grh_required", &S::grh_required, "the InfiniBand port needs a GRH on every packet"),
     Knob{"underlay_errno", &S::underlay_errno, 0, 0, kUnderlayWords,

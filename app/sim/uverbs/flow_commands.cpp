@@ -27,9 +27,9 @@ public:
 };
 
 void check_priority(Device& device, uint32_t priority) {
-    if (priority <= kLastPriority) return;
+    if (priority < device.settings.priorities) return;
     // Drivers try a priority to learn how many there are.
-    device.notice(30, "the last flow priority is 15");
+    device.notice(30, "the kernel has no flow priority that low");
     throw Refusal{ENOMEM};
 }
 
