@@ -5,12 +5,22 @@
 #include <infiniband/mlx5dv.h>
 #include <strider/wqe.h>
 
+#include <algorithm>
+
 namespace strider {
 
 // A WQE that might run over the ring's end is built in one of these and then copied in, so that no
 // writer has to know about wrapping.
 struct SpareWqe {
     alignas(kUnitBytes) std::byte bytes[kMaxWqeBytes];
+};
+
+// A WQE that is being built.
+struct Draft {
+    std::byte* start;
+    bool aside;  // in a SpareWqe
+
+    std::byte* body() const { return start + sizeof(ControlSegment); }
 };
 
 struct SendRing {
@@ -40,25 +50,23 @@ struct SendRing {
     uint32_t end_of(uint32_t count) const { return count + blocks_for(control_at(count).units()); }
 
     // Where to build a WQE of at most `units`, for which there must be room.
-    std::byte* open(uint32_t units, SpareWqe& spare) const {
+    Draft open(uint32_t units, SpareWqe& spare) const {
         if ((produced & (size - 1)) + blocks_for(units) > size) [[unlikely]]
-            return spare.bytes;
-        return block(produced);
+            return {spare.bytes, true};
+        return open_block();
     }
+    Draft open_block() const { return {block(produced), false}; }
 
-    // Gives the opened WQE its control segment and appends it. The NIC has yet to be told.
-    void close(std::byte* wqe, const std::byte* end, WqeOpcode opcode, Report report) {
-        const uint32_t units = static_cast<size_t>(end - wqe) / kUnitBytes;
-        const uint32_t start = produced;
-        const bool in_place = wqe == block(start);
-        const uint64_t index_opcode = (start & 0xffff) << 8 | static_cast<uint8_t>(opcode);
-        // One store, because the doorbell soon loads these eight bytes as one.
-        store_at(wqe, Be64::of(index_opcode << 32 | queue_number << 8 | units));
-        store_at(wqe + sizeof(Be64), Be64::of(uint64_t{static_cast<uint8_t>(report)} << 32));
-        if (!in_place) [[unlikely]]
-            copy_in(wqe, units);
-        newest = start;
-        produced = start + blocks_for(units);
+    // Gives the WQE its control segment and appends it. The NIC has yet to be told.
+    void close(Draft wqe, const std::byte* end, WqeOpcode opcode, Report report) {
+        const uint32_t units = static_cast<size_t>(end - wqe.start) / kUnitBytes;
+        const uint32_t first = produced;
+        const uint64_t index_opcode = (first & 0xffff) << 8 | uint32_t(opcode);
+        write_control(wqe.start, index_opcode << 32 | (queue_number << 8 | units), report);
+        if (wqe.aside) [[unlikely]]
+            copy_in(blocks, block(first), blocks + size_t{size} * kBlockBytes, wqe.start, end);
+        newest = first;
+        produced = first + blocks_for(units);
     }
 
     // Asks for a CQE for the newest WQE, of which the NIC must not have been told.
@@ -68,8 +76,7 @@ struct SendRing {
 
     // The WQE that starts at `count`, in one piece. Gives its units.
     uint32_t copy_out(uint32_t count, SpareWqe& copy) const {
-        const uint32_t stated = control_at(count).units();
-        const uint32_t units = stated < kMaxWqeUnits ? stated : kMaxWqeUnits;
+        const uint32_t units = std::min(control_at(count).units(), kMaxWqeUnits);
         for (uint32_t i = 0; i < blocks_for(units); ++i) {
             std::memcpy(copy.bytes + i * kBlockBytes, block(count + i), kBlockBytes);
         }
@@ -80,11 +87,11 @@ struct SendRing {
     void restart() { produced = reclaimed = newest = 0; }
 
 private:
-    [[gnu::noinline]] void copy_in(const std::byte* wqe, uint32_t units) const {
-        for (uint32_t i = 0; i < units; ++i) {
-            std::memcpy(block(produced + i / kUnitsPerBlock) + i % kUnitsPerBlock * kUnitBytes,
-                        wqe + i * kUnitBytes, kUnitBytes);
-        }
+    [[gnu::noinline]] static void copy_in(std::byte* ring, std::byte* to, const std::byte* ring_end,
+                                          const std::byte* wqe, const std::byte* wqe_end) {
+        const ptrdiff_t before_wrap = std::min(wqe_end - wqe, ring_end - to);
+        std::copy(wqe, wqe + before_wrap, to);
+        std::copy(wqe + before_wrap, wqe_end, ring);
     }
 };
 

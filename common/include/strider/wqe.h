@@ -94,23 +94,34 @@ Value load_from(const void* at) {
 
 // memcpy for the few bytes of a WQE: fixed-width moves, of which the last overlaps the one before,
 // so that nothing outside either range is touched.
-inline void copy_short(std::byte* to, const void* source, size_t length) {
-    using Wide [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = char;
+template <size_t kVectorBytes = 16>  // the widest move that the caller is compiled for
+void copy_short(std::byte* to, const void* source, size_t length) {
+    constexpr size_t kStep = 32;
     const auto* from = static_cast<const std::byte*>(source);
-    const auto move_wide = [&](size_t at) {
-        *reinterpret_cast<Wide*>(to + at) = *reinterpret_cast<const Wide*>(from + at);
+    const auto move = [&](size_t at) {
+        if constexpr (kVectorBytes == kStep) {
+            using Wide [[gnu::vector_size(kStep), gnu::aligned(1), gnu::may_alias]] = char;
+            *reinterpret_cast<Wide*>(to + at) = *reinterpret_cast<const Wide*>(from + at);
+        } else {
+            std::memcpy(to + at, from + at, kStep);
+        }
     };
-    if (length >= sizeof(Wide)) [[likely]] {
-        move_wide(0);
-        for (size_t at = sizeof(Wide); at + sizeof(Wide) < length; at += sizeof(Wide))
-            move_wide(at);
-        move_wide(length - sizeof(Wide));
+    if (length >= kStep) [[likely]] {
+        move(0);
+        for (size_t at = kStep; at < length - kStep; at += kStep) move(at);
+        move(length - kStep);
     } else if (length >= 16) {
         std::memcpy(to, from, 16);
         std::memcpy(to + length - 16, from + length - 16, 16);
     } else {
         std::memcpy(to, from, length);
     }
+}
+
+// `head` is the first eight bytes in host order. They are one store, as a doorbell soon loads them.
+inline void write_control(std::byte* at, uint64_t head, Report report) {
+    store_at(at, Be64::of(head));
+    store_at(at + sizeof(Be64), Be64::of(uint64_t(report) << 32));
 }
 
 // The caller then copies `inline_length` bytes to at + kInlineHeaderOffset.
@@ -134,8 +145,9 @@ inline std::byte* write_inline_length(std::byte* at, size_t length) {
     return at + inline_units(length) * kUnitBytes;
 }
 
-inline std::byte* write_inline(std::byte* at, const void* data, size_t length) {
-    copy_short(at + kInlineDataOffset, data, length);
+template <size_t kVectorBytes = 16>
+std::byte* write_inline(std::byte* at, const void* data, size_t length) {
+    copy_short<kVectorBytes>(at + kInlineDataOffset, data, length);
     return write_inline_length(at, length);
 }
 

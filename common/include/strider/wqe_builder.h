@@ -107,8 +107,8 @@ public:
         if (const int error = admit(units, flags)) return error;
 
         SpareWqe spare;
-        std::byte* wqe = ring_.open(units, spare);
-        std::byte* at = write_ethernet(wqe + kUnitBytes, offloads_of(flags), 0);
+        const Draft wqe = ring_.open(units, spare);
+        std::byte* at = write_ethernet(wqe.body(), offloads_of(flags), 0);
         for (const auto& [data, inlined] : packets) {
             at = inlined ? write_inline(at, bytes_of(data), data.length)
                          : write_pointer(at, data.addr, data.length, Be32::of(data.lkey));
@@ -243,9 +243,9 @@ protected:
         if (const int error = admit(units, flags)) return error;
 
         SpareWqe spare;
-        std::byte* wqe = ring_.open(units, spare);
-        std::byte* at = write_ethernet(wqe + kUnitBytes, offloads_of(flags), header);
-        gather(wqe + kUnitBytes + kInlineHeaderOffset, frame, 0, header);
+        const Draft wqe = ring_.open(units, spare);
+        std::byte* at = write_ethernet(wqe.body(), offloads_of(flags), header);
+        gather(wqe.body() + kInlineHeaderOffset, frame, 0, header);
         ring_.close(wqe, write_data(at, frame, header, rest), WqeOpcode::kSend, report_of(flags));
         return 0;
     }
@@ -261,9 +261,9 @@ protected:
         Offloads offloads = offloads_of(IBV_SEND_IP_CSUM);
         offloads.mss = Be16::of(mss);
         SpareWqe spare;
-        std::byte* wqe = ring_.open(units, spare);
-        std::byte* at = write_ethernet(wqe + kUnitBytes, offloads, header);
-        gather(wqe + kUnitBytes + kInlineHeaderOffset, headers, 0, header);
+        const Draft wqe = ring_.open(units, spare);
+        std::byte* at = write_ethernet(wqe.body(), offloads, header);
+        gather(wqe.body() + kInlineHeaderOffset, headers, 0, header);
         ring_.close(wqe, write_data(at, payload, 0, length), WqeOpcode::kTso, report_of(flags));
         return 0;
     }

@@ -29,6 +29,7 @@ public:
     }
 
     // The mbufs must be as rte_pktmbuf_prefree_seg() leaves them.
+    template <size_t kVectorBytes = 16>
     void put(rte_mbuf* const* mbufs, uint32_t count) const {
         if (cache_ == nullptr || cache_->len + count > capacity()) [[unlikely]]
             return overflow(pool_, mbufs, count);
@@ -37,7 +38,8 @@ public:
         if (count == 1) {
             *to = *mbufs;
         } else {
-            copy_short(reinterpret_cast<std::byte*>(to), mbufs, count * sizeof(void*));
+            copy_short<kVectorBytes>(reinterpret_cast<std::byte*>(to), mbufs,
+                                     count * sizeof(void*));
         }
     }
 

@@ -52,13 +52,15 @@ struct KeyCache {
     uint32_t generation;
     KeyTable* table;
 
-    // Once a burst, before `last` is used.
-    void refresh() noexcept {
+    // Once a burst, before `last` is used. True if copies of the cached ranges are now stale.
+    bool refresh() noexcept {
         const uint32_t current = table->generation();
-        if (current != generation) [[unlikely]] {
-            generation = current;
-            last = previous = {};
+        if (current == generation) [[likely]] {
+            return false;
         }
+        generation = current;
+        last = previous = {};
+        return true;
     }
 
     // Makes `last` cover the buffer, if any key does.

@@ -18,7 +18,4 @@ struct BurstFunction {
 // The fastest that this process may use.
 const BurstFunction& burst_function(SendStyle style);
 
-// A queue's kind before its first packet.
-PacketKind plain_kind();
-
 }  // namespace strider

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/tx/general_send.h"
 
+#include "drivers/net/strider/tx/chain_writer.h"
+
 namespace strider {
 namespace {
-
-constexpr uint32_t kAddressBytes = 2 * RTE_ETHER_ADDR_LEN;
 
 // With every VLAN tag, as far as any WQE has room for them.
 uint32_t link_header_length(const rte_mbuf& packet) {
@@ -18,58 +18,55 @@ uint32_t link_header_length(const rte_mbuf& packet) {
 }
 
 // How many of the packet's own bytes go into the Ethernet segment.
-uint32_t inlined_length(const SendSettings& settings, const rte_mbuf& packet,
-                        const PacketPlan& plan) {
-    if (plan.tso_header != 0) return plan.tso_header;
-    if (plan.length + plan.tag_length <= settings.send_inline) return plan.length;
-    if (settings.min_inline == 0) return plan.tag_length != 0 ? kShortestFrame : 0;
-    const uint32_t beside_pointers = kMaxSendInline - packet.nb_segs * kUnitBytes;
-    const uint32_t wanted = std::min<uint32_t>(settings.min_inline, beside_pointers);
-    return std::min(plan.length, std::max(wanted - plan.tag_length, link_header_length(packet)));
+uint32_t inlined_length(const SendSettings& settings, const KnownPlan& known,
+                        const rte_mbuf& packet) {
+    const uint32_t length = length_of(packet);
+    const uint32_t tag_length = known.plan.tag_length;
+    if (known.plan.tso_header != 0) return known.inlined;
+    if (length + tag_length <= settings.send_inline) return length;
+    if (settings.min_inline == 0) return known.inlined;
+    const uint32_t beside_pointers = kMaxSendInline - packet.nb_segs * kUnitBytes - tag_length;
+    const uint32_t wanted = std::min(known.inlined, beside_pointers);
+    return std::min(length, std::max(wanted, link_header_length(packet)));
 }
 
-// The frame was copied one tag's length after `frame`.
-void insert_tag(std::byte* frame, uint16_t tci) {
-    std::memmove(frame, frame + RTE_VLAN_HLEN, kAddressBytes);
-    store_at(frame + kAddressBytes, Be32::of(uint32_t{RTE_ETHER_TYPE_VLAN} << 16 | tci));
+Fault write_planned(TxQueue& queue, rte_mbuf& packet, uint32_t inlined, uint32_t most_units) {
+    const KnownPlan& known = queue.habits.known;
+    const uint32_t length = length_of(packet);
+    const uint32_t header = inlined + known.plan.tag_length;
+    SpareWqe spare;
+    const Draft wqe = queue.ring.open(most_units, spare);
+    std::byte* frame = wqe.body() + kInlineHeaderOffset;
+    std::byte* end = write_ethernet(wqe.body(), known.plan.offloads, header);
+
+    ChainWriter chain(queue, packet);
+    if (!chain.copy(frame + known.plan.tag_length, inlined)) return TxCounter::kBadLength;
+    if (known.plan.tag_length != 0) insert_tag(frame, packet.vlan_tci);
+    if (const Fault fault = chain.point(end, length - inlined)) return fault;
+
+    queue.ring.close(wqe, end, known.opcode, Report::kFirstError);
+    const uint64_t frames = known.plan.frames_of(length);
+    queue.count_sent(frames, frames * header + length - inlined);
+    chain.finish();
+    return std::nullopt;
 }
 
 }  // namespace
 
 bool send_general(TxQueue& queue, rte_mbuf* packet) noexcept {
-    PacketPlan plan;
-    if (const Fault fault = plan_packet(*queue.nic, *packet, queue.longest_frame(), plan)) {
-        queue.drop(packet, *fault);
-        return true;
+    const KnownPlan& known = queue.habits.known;
+    Fault fault;
+    if (!known.suits(*packet, length_of(*packet)) || packet->nb_segs - 1U >= kMaxSegments) {
+        fault = queue.learn_plan(*packet);
     }
-    const uint32_t inlined = inlined_length(queue.settings, *packet, plan);
-    const uint32_t header = inlined + plan.tag_length;
-    const uint32_t rest = plan.length - inlined;
-    const uint32_t most_units = 1 + ethernet_units(header) + (rest != 0 ? packet->nb_segs : 0);
-    if (!queue.has_room(most_units) || packet->nb_segs > queue.held.room()) return false;
-
-    SpareWqe spare;
-    std::byte* wqe = queue.ring.open(most_units, spare);
-    std::byte* frame = wqe + kUnitBytes + kInlineHeaderOffset;
-    std::byte* end = write_ethernet(wqe + kUnitBytes, plan.offloads, header);
-    ChainWriter chain(queue, packet);
-    Fault fault = TxCounter::kBadLength;
-    if (chain.copy(frame + plan.tag_length, inlined)) fault = chain.point(end, rest);
-    if (fault) [[unlikely]] {
-        queue.drop(packet, *fault);
-        return true;
+    if (!fault) {
+        const uint32_t inlined = inlined_length(queue.settings, known, *packet);
+        const uint32_t pointers = inlined != length_of(*packet) ? packet->nb_segs : 0;
+        const uint32_t most_units = 1 + ethernet_units(inlined + known.plan.tag_length) + pointers;
+        if (!queue.has_room(most_units) || packet->nb_segs > queue.held.room()) return false;
+        fault = write_planned(queue, *packet, inlined, most_units);
     }
-    if (plan.tag_length != 0) insert_tag(frame, packet->vlan_tci);
-
-    const bool segmented = plan.tso_header != 0;
-    queue.ring.close(wqe, end, segmented ? WqeOpcode::kTso : WqeOpcode::kSend, Report::kFirstError);
-    const uint32_t frames = segmented ? (rest - 1) / plan.offloads.mss.host() + 1 : 1;
-    queue.count_sent(frames, uint64_t{frames} * header + rest);
-    if (rest == 0) {
-        free_segments(queue.held.open(), packet->nb_segs);
-    } else {
-        queue.held.close(chain.held_end(), false);
-    }
+    if (fault) queue.drop(packet, *fault);
     return true;
 }
 

@@ -6,11 +6,6 @@ namespace {
 
 using Segments = rte_mbuf* const*;
 
-bool is_sole_owner(const rte_mbuf& segment, const rte_mempool* pool, uint64_t attachment) {
-    return rte_mbuf_refcnt_read(&segment) == 1 && segment.pool == pool &&
-           (segment.ol_flags & kAttachedFlags) == attachment;
-}
-
 void unlink_segment(rte_mbuf& segment) {
     segment.next = nullptr;
     segment.nb_segs = 1;
@@ -18,7 +13,7 @@ void unlink_segment(rte_mbuf& segment) {
 
 // Both of these make a run of like segments fit for `pool`, and give its end.
 Segments prepare_direct(Segments at, Segments end, const rte_mempool* pool) {
-    for (; at != end && is_sole_owner(**at, pool, 0); ++at) unlink_segment(**at);
+    for (; at != end && is_plain(**at, pool); ++at) unlink_segment(**at);
     return at;
 }
 
@@ -32,9 +27,12 @@ Segments prepare_external(Segments first, Segments end, rte_mempool* pool) {
     end = std::min(end, first + INT16_MAX);
 
     Segments at = first;
-    for (; at != end && is_sole_owner(**at, pool, RTE_MBUF_F_EXTERNAL); ++at) {
+    for (; at != end; ++at) {
         rte_mbuf& segment = **at;
-        if (segment.shinfo != shared) break;
+        if (rte_mbuf_refcnt_read(&segment) != 1 || !RTE_MBUF_HAS_EXTBUF(&segment) ||
+            segment.pool != pool || segment.shinfo != shared) {
+            break;
+        }
         segment.buf_addr = reinterpret_cast<std::byte*>(&segment) + own_offset;
         rte_mbuf_iova_set(&segment, rte_mempool_virt2iova(&segment) + own_offset);
         segment.buf_len = own_length;
@@ -66,6 +64,20 @@ void free_segments(rte_mbuf* const* segments, uint32_t count) noexcept {
         }
         if (after != first) PoolCache(pool, lcore).put(first, after - first);
         first = after;
+    }
+}
+
+void HeldMbufs::free_by_stretch(uint32_t until) noexcept {
+    while (freed != until) {
+        rte_mbuf** first = slot(freed);
+        uint32_t count = std::min<uint32_t>(until - freed, slots + size - first);
+        if (plain_from == freed) {
+            free_plain(count);
+        } else {
+            count = std::min(count, plain_from - freed);
+            freed += count;
+            free_segments(first, count);
+        }
     }
 }
 

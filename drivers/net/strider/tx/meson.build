@@ -2,6 +2,7 @@
 driver_sources += files(
     'burst.cpp',
     'general_send.cpp',
+    'habits.cpp',
     'held_mbufs.cpp',
     'mapped_registers.cpp',
     'packet_plan.cpp',

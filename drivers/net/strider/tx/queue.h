@@ -8,8 +8,8 @@
 #include "drivers/net/strider/counters.h"
 #include "drivers/net/strider/memory/key_table.h"
 #include "drivers/net/strider/queue_gate.h"
+#include "drivers/net/strider/tx/habits.h"
 #include "drivers/net/strider/tx/held_mbufs.h"
-#include "drivers/net/strider/tx/settings.h"
 
 namespace strider {
 
@@ -18,19 +18,10 @@ constexpr uint32_t kMbufsPerCompletion = 32;
 constexpr uint32_t kCompletionsPerLap = 4;
 
 // A signalled WQE, and what its CQE will free. Nothing in a CQE is used as an index.
-struct Checkpoint {
+struct alignas(16) Checkpoint {
     uint32_t wqe;
     uint32_t blocks;
     uint32_t mbufs;
-};
-
-// Packets whose flags agree under `mask` can have the same Ethernet segment.
-struct PacketKind {
-    uint64_t mask;
-    uint64_t flags;
-    Offloads offloads;
-
-    bool includes(uint64_t packet_flags) const { return (packet_flags & mask) == flags; }
 };
 
 // How a secondary process maps the doorbell register.
@@ -49,12 +40,11 @@ struct TxQueue {
     std::byte* primary_register;
     HeldMbufs held;
     KeyCache keys;
-    PacketKind kind;  // the last one seen
+    Habits habits;
 
     CompletionRing completions;
     Checkpoint* checkpoints;  // as many as CQEs
-    uint32_t requested;       // free-running counts of them
-    uint32_t reached;
+    uint32_t requested;       // what completions.consumed will be when all are reached
     Checkpoint last_request;
 
     TxCounters* counters;
@@ -75,6 +65,7 @@ struct TxQueue {
     bool has_room(uint32_t units) const { return blocks_for(units) < ring.room(); }
 
     // Frees what has been sent. If false, the queue is stopped or needs repair: touch nothing.
+    template <size_t kVectorBytes = 16>
     bool begin_burst() {
         if (!gate.enter()) [[unlikely]]
             return false;
@@ -82,8 +73,9 @@ struct TxQueue {
             gate.hand_over();
             return false;
         }
-        held.free_until(held.finished);
-        keys.refresh();
+        held.free_until<kVectorBytes>(held.finished);
+        if (keys.refresh() || longest_frame() != habits.longest_frame) [[unlikely]]
+            forget_habits();
         return true;
     }
 
@@ -101,12 +93,26 @@ struct TxQueue {
         }
         doorbell.ring(ring, doorbell_register);
         // As net_mlx5 guesses: a burst that is a multiple of 64 is soon followed by another.
-        const bool more_follows = taken != 0 && taken % 64 == 0;
         if (settings.flush == DoorbellFlush::kAlways ||
-            (settings.flush == DoorbellFlush::kUnlessMoreFollows && !more_follows)) {
+            (settings.flush == DoorbellFlush::kUnlessMoreFollows &&
+             (taken == 0 || taken % 64 != 0))) {
             doorbell_fence();
         }
     }
+
+    // Records the `count` segments written at held.open(), of which `sample` is one.
+    void hold(uint32_t count, Upkeep upkeep, const rte_mbuf& sample) {
+        held.close(count, upkeep);
+        if (upkeep == Upkeep::kFull && sample.pool != held.pool) expect_pool(sample.pool);
+    }
+
+    // These keep `habits` true.
+    void forget_habits() noexcept;
+    void expect_pool(rte_mempool* pool) noexcept;
+    void remake_sieve() noexcept;
+    // False if the packet can be in no run.
+    bool learn_kind(const rte_mbuf& packet) noexcept;
+    Fault learn_plan(const rte_mbuf& packet) noexcept;
 
     void count_sent(uint64_t frames, uint64_t bytes) const {
         counters->add(TxCounter::kPackets, frames);
@@ -123,16 +129,16 @@ struct TxQueue {
         const Cqe* cqe = completions.next();
         if (cqe == nullptr) return true;
         do {
-            const Checkpoint& next = checkpoints[reached & (completions.size - 1)];
-            if (opcode_of(cqe->op_own) != CqeOpcode::kSend || reached == requested ||
+            const Checkpoint& next = checkpoints[completions.consumed & (completions.size - 1)];
+            if (opcode_of(cqe->op_own) != CqeOpcode::kSend || completions.consumed == requested ||
                 cqe->wqe_counter.host() != static_cast<uint16_t>(next.wqe)) [[unlikely]] {
                 return false;
             }
             ring.reclaimed = next.blocks;
             held.finished = next.mbufs;
-            ++reached;
+
             ++completions.consumed;
-        } while ((cqe = completions.next()) != nullptr);
+        } while (completions.consumed != requested && (cqe = completions.next()) != nullptr);
         completions.publish();
         return true;
     }
@@ -141,11 +147,11 @@ struct TxQueue {
     void request_completion() {
         constexpr uint32_t kKeptForErrors = 2;
         if (ring.produced == last_request.blocks) return;
-        if (requested - reached + kKeptForErrors >= completions.size) [[unlikely]]
+        if (requested - completions.consumed + kKeptForErrors >= completions.size) [[unlikely]]
             return;
         if (ring.produced == rung) [[unlikely]] {
-            std::byte* nop = ring.block(ring.produced);
-            ring.close(nop, nop + kUnitBytes, WqeOpcode::kNop, Report::kAlways);
+            const Draft nop = ring.open_block();
+            ring.close(nop, nop.body(), WqeOpcode::kNop, Report::kAlways);
         }
         ring.signal_newest();
         last_request = {ring.newest, ring.produced, held.added};

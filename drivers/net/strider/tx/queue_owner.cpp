@@ -5,7 +5,6 @@
 #include <optional>
 #include <thread>
 
-#include "drivers/net/strider/tx/burst.h"
 #include "drivers/net/strider/tx/wqe_summary.h"
 
 namespace strider {
@@ -46,7 +45,7 @@ TxQueueOwner::TxQueueOwner(Port& port, DoorbellDomain& domain, uint16_t index, u
     queue.held.size = descriptors;
     queue.settings = settings_of(port);
     queue.keys.table = &port.shared().keys;
-    queue.kind = plain_kind();
+
     queue.counters = &port.tx_counters(index);
     queue.nic = &port.shared().capabilities;
     queue.mtu = &port.data().mtu;
@@ -76,6 +75,7 @@ void TxQueueOwner::make_objects() {
     queue.ring = SendRing::of(qp, objects_->qp()->qp_num);
     queue.completions = CompletionRing::of(objects_->raw_cq());
     queue.checkpoints = checkpoints_.get();
+    queue.requested = 0;
     queue.primary_register = static_cast<std::byte*>(qp.bf.reg);
     // Stopping a queue rings from another thread, so a shared register never has a single writer.
     const bool sole_writer = domain_.has_register() && port_.options().txqs_per_domain == 1;
@@ -101,6 +101,7 @@ void TxQueueOwner::start(uint32_t rate_kbps) {
     if (!queue_->gate.is_closed()) return;
     rate_kbps_ = rate_kbps;
     queue_->settings = settings_of(port_);
+    queue_->forget_habits();
     make_ready();
     queue_->gate.open();
 }
@@ -146,7 +147,7 @@ void TxQueueOwner::halt() noexcept {
 
     queue.ring.restart();
     queue.rung = 0;
-    queue.reached = queue.requested;
+    queue.requested = completions.consumed;
     queue.held.finished = queue.held.added;
     queue.last_request = {.mbufs = queue.held.added};
 }
@@ -157,7 +158,9 @@ void TxQueueOwner::account_for_unfinished() {
     TxQueue& queue = *queue_;
     const SendRing& ring = queue.ring;
     std::optional<uint32_t> failed;
-    if (!queue.collect_completions()) {
+    // An error may follow the last checkpoint, so look twice.
+    const bool checkpoints_good = queue.collect_completions();
+    if (!checkpoints_good || !queue.collect_completions()) {
         const Cqe cqe = queue.completions.at(queue.completions.consumed);
         const uint16_t counter = cqe.wqe_counter.host();
         if (opcode_of(cqe.op_own) == CqeOpcode::kSendError) failed = find_wqe(ring, counter);

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The hot loops. A run is a series of ordinary packets: one segment each, a legal length, and the
+// queue's present kind. Each function sends as much of one as it can, and gives the packets taken.
+#pragma once
+
+#include "drivers/net/strider/tx/instruction_sets.h"
+#include "drivers/net/strider/tx/queue.h"
+
+namespace strider {
+
+// What fits one multi-packet WQE, after its control and Ethernet segments.
+constexpr uint32_t kMaxPointerPackets = kMaxWqeUnits - 2;
+constexpr uint32_t kLongestRun = HeldMbufs::kOverhang;
+
+inline bool can_lead_run(TxQueue& queue, const rte_mbuf& packet) {
+    if (packet.nb_segs != 1) return false;
+    if (queue.habits.kind.includes(packet.ol_flags)) [[likely]]
+        return true;
+    return (packet.ol_flags & kOwnWqeFlags) == 0 && queue.learn_kind(packet);
+}
+
+inline bool continues_run(const Habits& habits, const rte_mbuf& packet) {
+    return habits.kind.includes(packet.ol_flags) && packet.nb_segs == 1 &&
+           packet.data_len >= kShortestFrame && packet.data_len <= habits.longest_frame;
+}
+
+// The size that the next multi-packet WQE may reach, or 0.
+inline uint32_t available_units(const TxQueue& queue) {
+    return queue.has_room(kUnitsPerBlock)
+               ? std::min(kMaxWqeUnits, (queue.ring.room() - 1) * kUnitsPerBlock)
+               : 0;
+}
+
+inline void note_packet(Tally& run, const rte_mbuf& packet, const rte_mempool* pool) {
+    run.bytes += packet.data_len;
+    if (!is_plain(packet, pool)) [[unlikely]]
+        run.irregular = true;
+}
+
+inline uint32_t hold_run(TxQueue& queue, const Tally& run, const rte_mbuf& sample) {
+    queue.hold(run.count, run.irregular ? Upkeep::kFull : Upkeep::kNone, sample);
+    queue.count_sent(run.count, run.bytes);
+    return run.count;
+}
+
+// The scalar loop of send_pointers(), which also follows changes of key.
+template <class Isa>
+Tally point_at_rest(TxQueue* queue, rte_mbuf** packets, uint32_t count, std::byte* pointers,
+                    Tally run) {
+    rte_mbuf** held = queue->held.open();
+    size_t next = run.count;
+    for (; next != count && continues_run(queue->habits, *packets[next]); ++next) {
+        rte_mbuf& packet = *packets[next];
+        const uintptr_t address = data_address(packet);
+        const uint32_t length = packet.data_len;
+        if (!queue->keys.reach(address, length)) break;
+        note_packet(run, packet, queue->held.pool);
+        held[next] = &packet;
+        write_pointer(pointers + next * kUnitBytes, address, length, queue->keys.last.lkey);
+    }
+    if (next - run.count >= Isa::kGroup) queue->remake_sieve();
+    run.count = next;
+    return run;
+}
+
+// One multi-packet WQE of pointers.
+template <class Isa>
+uint32_t send_pointers(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
+    count = std::min({count, kMaxPointerPackets, queue.held.room()});
+    if (!queue.has_room(2 + count)) [[unlikely]] {
+        if (available_units(queue) == 0) return 0;
+        count = available_units(queue) - 2;
+    }
+    SpareWqe spare;
+    const Draft wqe = queue.ring.open(2 + count, spare);
+    std::byte* pointers = write_ethernet(wqe.body(), queue.habits.kind.offloads, 0);
+    Tally run = Isa::template sift<PointerSegment>(queue.habits.sieve, packets, count, pointers,
+                                                   queue.held.open());
+    if (run.count != count)
+        run = Isa::template apart<point_at_rest<Isa>>(&queue, packets, count, pointers, run);
+    if (run.count == 0) return 0;
+    queue.ring.close(wqe, pointers + run.count * kUnitBytes, WqeOpcode::kMultiPacket,
+                     Report::kFirstError);
+    return hold_run(queue, run, *packets[0]);
+}
+
+// Multi-packet WQEs for `packets`, of which the short ones are inlined. Gives the first not sent.
+template <class Isa>
+const Piece* write_pieces(TxQueue& queue, const Piece* next, const Piece* end, uint32_t& pointed) {
+    const size_t inline_limit = queue.settings.multi_packet_inline;
+    for (uint32_t units; next != end && (units = available_units(queue)) != 0;) {
+        SpareWqe spare;
+        const Draft wqe = queue.ring.open(units, spare);
+        std::byte* const first = write_ethernet(wqe.body(), queue.habits.kind.offloads, 0);
+        const std::byte* const limit = wqe.start + units * kUnitBytes;
+        std::byte* at = first;
+        for (; next != end; ++next) {
+            const auto [address, length] = *next;
+            if (length <= inline_limit) [[likely]] {
+                if (at + inline_units(length) * kUnitBytes > limit) break;
+                at = write_inline<Isa::kVectorBytes>(at, reinterpret_cast<void*>(address), length);
+            } else {
+                if (at == limit || !queue.keys.reach(address, length)) break;
+                at = write_pointer(at, address, length, queue.keys.last.lkey);
+                ++pointed;
+            }
+        }
+        if (at == first) break;
+        queue.ring.close(wqe, at, WqeOpcode::kMultiPacket, Report::kFirstError);
+    }
+    return next;
+}
+
+// Checks a whole run, writes it, and frees at once what was inlined.
+template <class Isa>
+uint32_t send_inline(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
+    TxQueue& queue = *owner;
+    Piece pieces[kLongestRun];
+    count = std::min({count, kLongestRun, queue.held.room()});
+    Tally run = Isa::template sift<Piece>(queue.habits.sieve, packets, count, pieces);
+    for (; run.count != count && continues_run(queue.habits, *packets[run.count]); ++run.count) {
+        note_packet(run, *packets[run.count], queue.held.pool);
+        pieces[run.count] = {data_address(*packets[run.count]), packets[run.count]->data_len};
+    }
+
+    uint32_t pointed = 0;
+    const uint32_t taken = write_pieces<Isa>(queue, pieces, pieces + run.count, pointed) - pieces;
+    for (size_t i = taken; i < run.count; ++i) run.bytes -= pieces[i].length;
+    queue.count_sent(taken, run.bytes);
+
+    rte_mbuf** copied = packets;
+    rte_mbuf* sorted[kLongestRun];
+    if (pointed != 0) {
+        rte_mbuf** held = queue.held.open();
+        copied = sorted;
+        for (size_t i = 0, copies = 0; i < taken; ++i) {
+            const bool inlined = pieces[i].length <= queue.settings.multi_packet_inline;
+            (inlined ? sorted[copies++] : *held++) = packets[i];
+        }
+    }
+    if (run.irregular) {
+        queue.hold(pointed, Upkeep::kFull, *packets[0]);
+        free_segments(copied, taken - pointed);
+    } else {
+        if (pointed != 0) queue.hold(pointed, Upkeep::kNone, *packets[0]);
+        if (pointed != taken)
+            PoolCache(queue.held.pool).put<Isa::kVectorBytes>(copied, taken - pointed);
+    }
+    return taken;
+}
+
+}  // namespace strider
