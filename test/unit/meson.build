@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Tests that need no device. Those of common/ need no DPDK either, so they run on arm64 too.
 common_unit_sources = files(
+    'wqe_builder_test.cpp',
 )
 driver_unit_sources = files(
     'devargs_test.cpp',

@@ -47,9 +47,9 @@ private:
         if (const int error = admit(units, flags)) return error;
 
         SpareWqe spare;
-        std::byte* wqe = ring_.open(units, spare);
-        std::byte* at = write_underlay(wqe, to, offloads_of(flags), header);
-        gather(underlay_header(wqe), datagram, 0, header);
+        const Draft wqe = ring_.open(units, spare);
+        std::byte* at = write_underlay(wqe.start, to, offloads_of(flags), header);
+        gather(underlay_header(wqe.start), datagram, 0, header);
         at = write_data(at, datagram, header, rest);
         ring_.close(wqe, at, WqeOpcode::kSend, report_of(flags));
         return 0;

@@ -27,7 +27,8 @@ driver_deps = [common_dep, dpdk_sdk_dep, rdmacm_dep, threads_dep]
 driver_objects = static_library(
     'strider_objects', driver_sources,
     # DPDK's baseline -march implies tuning for a CPU on which wide loads had to be split.
-    cpp_args: '-mtune=generic',
+    # GCC also packs neighbouring scalar stores into vectors, which takes more instructions.
+    cpp_args: ['-mtune=generic', '-fno-tree-slp-vectorize'],
     dependencies: driver_deps,
     gnu_symbol_visibility: 'inlineshidden',
 )
