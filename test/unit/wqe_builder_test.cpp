@@ -198,7 +198,7 @@ TEST(WqeBuilder, RefusesBadRequestsAndChangesNothing) {
 }
 
 TEST(WqeBuilder, RefusesWhatTheNicLacks) {
-    PaperQueue queue({});
+    PaperQueue queue(BuilderLimits{});
     EXPECT_EQ(queue.builder.send(queue.piece(0, 64), IBV_SEND_IP_CSUM), EINVAL);
     EXPECT_EQ(queue.builder.send_packets(std::array{Packet{queue.piece(0, 64)}}), EINVAL);
     EXPECT_EQ(queue.builder.send(queue.piece(0, 64)), 0);
