@@ -104,7 +104,7 @@ std::string_view firmware_version(const NicSettings& settings) {
 }
 
 uint64_t node_guid(const NicSettings& settings) {
-    return 0x0200'00ff'fe00'0001 + settings.index;
+    return 0x0200'00ff'fe00'0001 + (uint64_t{settings.guid_changes} << 16) + settings.index;
 }
 
 }  // namespace strider::sim

@@ -35,6 +35,7 @@ struct NicSettings {
     bool trap_uar = false;
     uint32_t index = 0;  // N of mlx5_N
     uint64_t seed = 0;
+    uint32_t guid_changes = 0;  // resets after which the NIC came back under another GUID
 
     int64_t block = kLongestBlock;
     int64_t block_wrap = 0;

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The modelled machine: its NICs, and the control verbs that act on them.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "app/sim/launcher/wiring.h"
+#include "app/sim/state/control.h"
+
+namespace strider::sim {
+
+class Machine {
+public:
+    // `folder` is an empty scratch folder.
+    Machine(const std::string& folder, const std::vector<std::string>& specs, uint64_t seed,
+            bool trap_uar);
+
+    // Gives the verb's output. Any number of threads may call it.
+    std::string run(const Request& request, const std::stop_token& stop);
+
+    [[nodiscard]] const State& state() const { return state_; }
+    void flush() { wiring_.flush(); }
+
+private:
+    struct Call {
+        Port& port;
+        const std::string& argument;
+        const std::stop_token& stop;
+    };
+
+    [[nodiscard]] NicSpec read_spec(std::string_view text, uint32_t nic) const;
+    void check_cable(const NicSpec& spec) const;
+    void check_name_is_free(const Port& port, std::string_view name) const;
+    void install(Port& port, Wiring::Ends ends, uint32_t kernel_index);
+    void lay_cables();
+    // Returns once every process has obeyed.
+    void command(const Call& call, Order order = {});
+    void unplug(const Call& call, Order::Kind kind);
+
+    void deliver(const Call& call, Patience patience);
+    void set_link(const Call& call);
+    void fail(const Call& call);
+    void raise(const Call& call);
+    void set_lid(const Call& call);
+    void rename(const Call& call);
+    void reset(const Call& call);
+    void replace(const Call& call);
+
+    uint64_t seed_;
+    bool trap_uar_;
+    State state_;
+    Wiring wiring_;
+    std::mutex mutex_;  // one verb at a time, apart from the wait of inject and flood
+    std::vector<NicSpec> specs_;
+    uint32_t next_kernel_index_;
+};
+
+// One line for each verb, for --help.
+std::string describe_verbs();
+
+}  // namespace strider::sim

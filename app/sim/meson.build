@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-3-Clause
+subdir('device')
+subdir('uverbs')
+
+sim_include = include_directories('include')
+sim_deps = [fmt_dep, threads_dep, dependency('zlib')]
+
+# What the launcher and the preloaded library both use.
+sim_core = static_library(
+    'sim_core',
+    sim_device_sources,
+    sim_uverbs_sources,
+    'state/address.cpp',
+    'state/control.cpp',
+    'state/frame_queue.cpp',
+    'state/port.cpp',
+    'state/state.cpp',
+    'state/sysfs.cpp',
+    include_directories: root_include,
+    dependencies: sim_deps,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: ['optimization=2'],
+)
+
+sim_library_sources = files(
+    'netdev/ethtool.cpp',
+    'netdev/interface.cpp',
+    'netdev/ioctls.cpp',
+    'netdev/netlink_socket.cpp',
+    'netdev/rdma_netlink.cpp',
+    'netdev/route_netlink.cpp',
+    'preload/descriptor.cpp',
+    'preload/device_file.cpp',
+    'preload/hooks.cpp',
+    'preload/libc_files.cpp',
+    'preload/libc_memory.cpp',
+    'preload/libc_network.cpp',
+    'preload/local_nic.cpp',
+    'preload/process.cpp',
+    'preload/uar_trap.cpp',
+)
+
+sim_launcher_sources = files(
+    'launcher/command.cpp',
+    'launcher/kernel_devices.cpp',
+    'launcher/machine.cpp',
+    'launcher/main.cpp',
+    'launcher/report.cpp',
+    'launcher/scratch.cpp',
+    'launcher/server.cpp',
+    'launcher/spec.cpp',
+    'launcher/wiring.cpp',
+    'wires/capture.cpp',
+    'wires/tap.cpp',
+)
+
+libdir_from_bindir = run_command(
+    'realpath', '--canonicalize-missing', '--no-symlinks',
+    '--relative-to', get_option('prefix') / get_option('bindir'),
+    get_option('prefix') / get_option('libdir'),
+    check: true,
+).stdout().strip()
+
+# The top meson.build makes these two, so that they lie at the top of the build folder.
+sim_library = {
+    'sources': sim_library_sources,
+    'include_directories': [root_include, sim_include],
+    'link_with': sim_core,
+    'dependencies': [sim_deps, mnl_dep],
+    'gnu_symbol_visibility': 'inlineshidden',
+    'override_options': ['optimization=1'],
+}
+sim_launcher = {
+    'sources': sim_launcher_sources,
+    'cpp_args': '-DSTRIDER_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+    'include_directories': root_include,
+    'link_with': sim_core,
+    'dependencies': [sim_deps, pcap_dep, jansson_dep],
+    'override_options': ['optimization=1'],
+}
+
+install_headers('include/strider/sim.h', subdir: 'strider')

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The ethtool commands of mlx5_core that drivers use.
+#include <fmt/core.h>
+#include <linux/ethtool.h>
+
+#include "app/sim/netdev/ioctls.h"
+
+namespace strider::sim {
+namespace {
+
+using Statistics = std::vector<std::pair<std::string, uint64_t>>;
+
+void add_traffic(Statistics& statistics, std::string_view direction, const Traffic& traffic) {
+    constexpr std::array kKindNames{"unicast", "multicast", "broadcast"};
+    constexpr uint64_t kFcsBytes = 4;
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+    for (size_t kind = 0; kind < Traffic::kKinds; ++kind) {
+        const std::string stem = fmt::format("{}_vport_{}", direction, kKindNames.at(kind));
+        packets += statistics.emplace_back(stem + "_packets", traffic.packets[kind]).second;
+        bytes += statistics.emplace_back(stem + "_bytes", traffic.bytes[kind]).second;
+    }
+    statistics.emplace_back(fmt::format("{}_packets_phy", direction), packets);
+    statistics.emplace_back(fmt::format("{}_bytes_phy", direction), bytes + packets * kFcsBytes);
+}
+
+Statistics statistics_of(const Port& port) {
+    Statistics statistics{{"rx_out_of_buffer", port.counters.out_of_buffer},
+                          {"rx_oversize_pkts_phy", port.counters.rx_oversize}};
+    add_traffic(statistics, "rx", port.received);
+    add_traffic(statistics, "tx", port.sent);
+    // Faults of the physical layer, which a modelled wire never has.
+    for (const char* name : {"rx_crc_errors_phy", "rx_in_range_len_errors_phy", "rx_symbol_err_phy",
+                             "rx_discards_phy", "tx_discards_phy", "tx_errors_phy"}) {
+        statistics.emplace_back(name, 0);
+    }
+    return statistics;
+}
+
+int get_driver_info(const Port& port, ethtool_drvinfo& info) {
+    info = {.cmd = ETHTOOL_GDRVINFO, .n_stats = static_cast<uint32_t>(statistics_of(port).size())};
+    const auto fill = [](std::span<char> field, std::string_view text) {
+        text.copy(field.data(), field.size() - 1);
+    };
+    fill(info.driver, port.infiniband() ? "mlx5_core[ib_ipoib]" : "mlx5_core");
+    fill(info.fw_version, fmt::format("{} (MT_0000000011)", firmware_version(port.settings)));
+    fill(info.bus_info, port.pci_address());
+    return 0;
+}
+
+int get_link_settings(const Interface& interface, ethtool_link_settings& settings) {
+    constexpr int8_t kMaskWords = 3;
+    const bool agreed = settings.link_mode_masks_nwords == kMaskWords;
+    std::memset(&settings, 0, sizeof settings);
+    settings.cmd = ETHTOOL_GLINKSETTINGS;
+    settings.link_mode_masks_nwords = agreed ? kMaskWords : -kMaskWords;
+    if (!agreed) return 0;
+    settings.speed = interface.running() ? kLinkMegabits : SPEED_UNKNOWN;
+    settings.duplex = interface.running() ? DUPLEX_FULL : DUPLEX_UNKNOWN;
+    settings.port = PORT_DA;
+    settings.autoneg = AUTONEG_ENABLE;
+    // Three masks follow: supported, advertised, and advertised by the far end.
+    uint32_t* masks = settings.link_mode_masks;
+    std::fill_n(masks, 3 * kMaskWords, 0);
+    for (const int mode :
+         {ETHTOOL_LINK_MODE_Autoneg_BIT, ETHTOOL_LINK_MODE_Pause_BIT,
+          ETHTOOL_LINK_MODE_10000baseKR_Full_BIT, ETHTOOL_LINK_MODE_25000baseCR_Full_BIT,
+          ETHTOOL_LINK_MODE_40000baseCR4_Full_BIT, ETHTOOL_LINK_MODE_50000baseCR2_Full_BIT,
+          ETHTOOL_LINK_MODE_100000baseCR4_Full_BIT}) {
+        masks[kMaskWords + mode / 32] = masks[mode / 32] |= 1U << mode % 32;
+    }
+    return 0;
+}
+
+int pause_parameters(const Interface& interface, ethtool_pauseparam& pause) {
+    Netdev& netdev = interface.netdev;
+    if (interface.port.infiniband()) return -EOPNOTSUPP;
+    if (pause.cmd == ETHTOOL_GPAUSEPARAM) {
+        pause = {ETHTOOL_GPAUSEPARAM, 0, netdev.pause_rx, netdev.pause_tx};
+        return 0;
+    }
+    if (!interface.may_change()) return -EPERM;
+    if (interface.port.settings.vf) return -EOPNOTSUPP;
+    if (pause.autoneg != 0) return -EINVAL;
+    netdev.pause_rx = pause.rx_pause != 0;
+    netdev.pause_tx = pause.tx_pause != 0;
+    return 0;
+}
+
+int get_string_sets(const Port& port, ethtool_sset_info& sets) {
+    sets.sset_mask &= 1U << ETH_SS_STATS;
+    if (sets.sset_mask != 0) sets.data[0] = statistics_of(port).size();
+    return 0;
+}
+
+int get_strings(const Port& port, ethtool_gstrings& strings) {
+    if (strings.string_set != ETH_SS_STATS) return -EOPNOTSUPP;
+    strings.len = 0;
+    for (const auto& [name, value] : statistics_of(port)) {
+        const FixedText<ETH_GSTRING_LEN> padded(name);
+        std::memcpy(&strings.data[strings.len++ * ETH_GSTRING_LEN], padded.c_str(),
+                    ETH_GSTRING_LEN);
+    }
+    return 0;
+}
+
+int get_statistics(const Port& port, ethtool_stats& out) {
+    out.n_stats = 0;
+    for (const auto& [name, value] : statistics_of(port)) out.data[out.n_stats++] = value;
+    return 0;
+}
+
+// A QSFP28 cable whose EEPROM is blank, apart from its identifier in bytes 0 and 128.
+int get_module_eeprom(ethtool_eeprom& eeprom) {
+    constexpr uint8_t kQsfp28 = 0x11;
+    if (eeprom.len == 0 || uint64_t{eeprom.offset} + eeprom.len > ETH_MODULE_SFF_8636_LEN) {
+        return -EINVAL;
+    }
+    for (uint32_t i = 0; i < eeprom.len; ++i) {
+        eeprom.data[i] = (eeprom.offset + i) % 128 == 0 ? kQsfp28 : 0;
+    }
+    return 0;
+}
+
+}  // namespace
+
+int ethtool_ioctl(const Interface& interface, void* command) {
+    if (command == nullptr) return -EFAULT;
+    const Port& port = interface.port;
+    switch (*static_cast<const uint32_t*>(command)) {
+        case ETHTOOL_GDRVINFO:
+            return get_driver_info(port, *static_cast<ethtool_drvinfo*>(command));
+        case ETHTOOL_GLINK:
+            static_cast<ethtool_value*>(command)->data = interface.running();
+            return 0;
+        case ETHTOOL_GLINKSETTINGS:
+            return get_link_settings(interface, *static_cast<ethtool_link_settings*>(command));
+        case ETHTOOL_GPAUSEPARAM:
+        case ETHTOOL_SPAUSEPARAM:
+            return pause_parameters(interface, *static_cast<ethtool_pauseparam*>(command));
+        case ETHTOOL_GSSET_INFO:
+            return get_string_sets(port, *static_cast<ethtool_sset_info*>(command));
+        case ETHTOOL_GSTRINGS: return get_strings(port, *static_cast<ethtool_gstrings*>(command));
+        case ETHTOOL_GSTATS: return get_statistics(port, *static_cast<ethtool_stats*>(command));
+        case ETHTOOL_GMODULEINFO:
+            *static_cast<ethtool_modinfo*>(command) = {
+                ETHTOOL_GMODULEINFO, ETH_MODULE_SFF_8636, ETH_MODULE_SFF_8636_LEN, {}};
+            return 0;
+        case ETHTOOL_GMODULEEEPROM:
+            return get_module_eeprom(*static_cast<ethtool_eeprom*>(command));
+        default: return -EOPNOTSUPP;
+    }
+}
+
+}  // namespace strider::sim

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/state/port.h"
+
+#include <fmt/core.h>
+#include <net/ethernet.h>
+#include <net/if_arp.h>
+#include <sys/sysmacros.h>
+
+#include "app/sim/device/infiniband.h"
+
+namespace strider::sim {
+namespace {
+
+constexpr MacAddress kBroadcastMac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+
+MacAddress destination_mac(Frame frame) {
+    MacAddress destination{};
+    std::copy_n(frame.begin(), std::min(frame.size(), destination.size()), destination.begin());
+    return destination;
+}
+
+Traffic::Kind kind_of(const MacAddress& destination) {
+    if ((destination[0] & 1) == 0) return Traffic::kUnicast;
+    return destination == kBroadcastMac ? Traffic::kBroadcast : Traffic::kMulticast;
+}
+
+bool has_joined(const Netdev& netdev, const Gid& group) {
+    static constexpr IpAddress kAllHosts{AF_INET, {224, 0, 0, 1}};
+    static constexpr IpAddress kAllNodes{AF_INET6,
+                                         {0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
+    const auto is_group = [&](const IpAddress& ip) { return group_gid(ip, netdev.pkey) == group; };
+    return group == broadcast_gid(netdev.pkey) || is_group(kAllHosts) || is_group(kAllNodes) ||
+           std::any_of(netdev.groups.begin(), netdev.groups.end(), is_group);
+}
+
+template <class Predicate>
+std::optional<IpoibInterface> find_ipoib_interface(const Port& port, Predicate matches) {
+    const std::lock_guard lock(port.mutex);
+    const Netdev* netdev = std::find_if(port.netdevs.begin(), port.netdevs.end(), matches);
+    if (!port.infiniband() || netdev == port.netdevs.end()) return std::nullopt;
+    return IpoibInterface{.qpn = netdev->qpn,
+                          .qkey = static_cast<uint32_t>(port.host.qkey),
+                          .pkey = netdev->pkey,
+                          .pkey_index = static_cast<uint16_t>(netdev - port.netdevs.begin()),
+                          .up = (netdev->flags & IFF_UP) != 0};
+}
+
+}  // namespace
+
+void Traffic::count(Frame frame) {
+    const Kind kind = kind_of(destination_mac(frame));
+    packets[kind].fetch_add(1, std::memory_order_relaxed);
+    bytes[kind].fetch_add(frame.size(), std::memory_order_relaxed);
+}
+
+std::string Port::name() const {
+    return fmt::format("mlx5_{}", settings.index);
+}
+
+std::string Port::pci_address() const {
+    return fmt::format("0000:{:02x}:00.0", 0x5e + settings.index);
+}
+
+std::string Port::node_name() const {
+    return fmt::format("uverbs{}", settings.index);
+}
+
+dev_t Port::node_number() const {
+    return makedev(231, 192 + settings.index);
+}
+
+uint32_t Port::largest_mtu() const {
+    return infiniband() ? host.ib_mtu - kIpoibHeaderBytes : kLargestEthernetMtu;
+}
+
+std::vector<uint8_t> Port::hardware_address(const Netdev& netdev) const {
+    if (!infiniband()) return {netdev.mac.begin(), netdev.mac.end()};
+    const IpoibAddress address = ipoib_address(netdev.qpn, gid());
+    return {address.begin(), address.end()};
+}
+
+std::vector<uint8_t> Port::broadcast_address(const Netdev& netdev) const {
+    if (!infiniband()) return {kBroadcastMac.begin(), kBroadcastMac.end()};
+    const IpoibAddress address = ipoib_address(kMulticastQpn, broadcast_gid(netdev.pkey));
+    return {address.begin(), address.end()};
+}
+
+uint16_t Port::hardware_type() const {
+    return infiniband() ? ARPHRD_INFINIBAND : ARPHRD_ETHER;
+}
+
+bool Port::steering_settled() const {
+    return receiver != kNobody &&
+           Clock::now() - steering_changed.load() >= std::chrono::milliseconds(200);
+}
+
+bool Port::netdev_accepts(const MacAddress& destination) const {
+    const std::lock_guard lock(mutex);
+    const Netdev& netdev = netdevs[0];
+    const Traffic::Kind kind = kind_of(destination);
+    return destination == netdev.mac || kind == Traffic::kBroadcast ||
+           (netdev.flags & IFF_PROMISC) != 0 ||
+           (kind == Traffic::kMulticast && (netdev.flags & IFF_ALLMULTI) != 0) ||
+           netdev.extra_macs.contains(destination);
+}
+
+std::optional<IpoibInterface> Port::ipoib_interface(uint32_t qpn) const {
+    return find_ipoib_interface(*this, [&](const Netdev& netdev) { return netdev.qpn == qpn; });
+}
+
+std::optional<IpoibInterface> Port::ipoib_member(const Gid& group) const {
+    return find_ipoib_interface(*this,
+                                [&](const Netdev& netdev) { return has_joined(netdev, group); });
+}
+
+bool Port::kernel_accepts(Frame frame) const {
+    if (!infiniband()) return netdev_accepts(destination_mac(frame));
+    const std::optional<Datagram> datagram = decode_datagram(frame);
+    if (!datagram) return false;
+    const bool multicast = datagram->destination_lid >= kFirstMulticastLid;
+    const auto interface = multicast ? ipoib_member(datagram->destination_gid)
+                                     : ipoib_interface(datagram->destination_qpn);
+    return interface && interface->up && interface->qkey == datagram->qkey &&
+           (multicast || datagram->destination_lid == lid);
+}
+
+void Port::receive_unattended(Frame frame, bool link_up) {
+    if (link_up) received.count(frame);
+    ++(link_up && kernel_accepts(frame) ? counters.rx_to_kernel : counters.rx_dropped);
+}
+
+}  // namespace strider::sim

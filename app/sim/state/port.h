@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One NIC as every process sees it: its settings, its kernel devices and its end of the wire.
+#pragma once
+
+#include <net/if.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "app/sim/device/counters.h"
+#include "app/sim/device/settings.h"
+#include "app/sim/state/address.h"
+#include "app/sim/state/fixed.h"
+#include "app/sim/state/frame_queue.h"
+
+namespace strider::sim {
+
+constexpr int kNobody = -1;
+constexpr size_t kMaxNetdevs = 4;
+constexpr size_t kMaxAddresses = 8;
+constexpr size_t kMaxNeighbours = 256;
+constexpr uint32_t kIpoibHeaderBytes = 4;
+constexpr uint32_t kSmallestMtu = 68;
+constexpr uint32_t kLargestEthernetMtu = 9978;
+constexpr unsigned kLinkMegabits = 100'000;
+constexpr const char* kRepresentorName = "pf0vf0";
+constexpr size_t kDeviceNameBytes = 64;
+
+// The SPEC keys that describe the host and the fabric, rather than the NIC.
+struct HostSettings {
+    int64_t patience = 200;
+    int64_t reset_ms = 100;
+    int64_t net_admin = 1;
+    int64_t sm = 1;
+    int64_t path_sl = 0;
+    int64_t group_sl = 0;
+    int64_t group_rate = 3;
+    int64_t qkey = 0x0b1b;
+    int64_t numa = 0;
+    int64_t dev_nodes = 1;
+    int64_t up = 1;
+    int64_t ib_mtu = 2048;
+    int64_t representor = 0;
+    FixedText<kDeviceNameBytes> reset_name;
+};
+
+struct Neighbour {
+    IpAddress address;
+    uint32_t qpn = 0;
+    uint16_t lid = 0;
+    Gid gid{};
+};
+
+struct Netdev {
+    FixedText<IFNAMSIZ> name;
+    unsigned index = 0;
+    unsigned flags = 0;  // without IFF_RUNNING, which follows the link
+    uint32_t mtu = 0;
+    MacAddress mac{};
+    uint32_t qpn = 0;
+    uint16_t pkey = 0xffff;
+    bool pause_rx = true;
+    bool pause_tx = true;
+    FixedList<InterfaceAddress, kMaxAddresses> addresses;
+    FixedList<MacAddress, 512> extra_macs;
+    FixedList<IpAddress, 256> resolved;  // the neighbours that the kernel has asked for
+    FixedList<IpAddress, 256> groups;    // one entry for each socket that has joined
+};
+
+// The frames that crossed the port in one direction, as ethtool reports them.
+struct Traffic {
+    enum Kind : uint8_t { kUnicast, kMulticast, kBroadcast, kKinds };
+    std::array<Counter, kKinds> packets{}, bytes{};
+
+    void count(Frame frame);
+};
+
+struct Port {
+    NicSettings settings;
+    HostSettings host;
+    NicCounters counters;
+    Traffic received, sent;
+
+    std::atomic<bool> present = false;  // to the kernel: not removed, nor in a reset
+    std::atomic<bool> carrier = true;
+    std::atomic<bool> paused = false;
+    std::atomic<uint16_t> lid = 0;
+    std::atomic<uint32_t> kernel_index = 0;
+
+    std::atomic<int> peer = kNobody;     // the NIC at which sent frames arrive
+    std::atomic<bool> exported = false;  // the launcher wants them too, for out= or tap=
+
+    // Processes, by their place in State: those that run this NIC, those that have it open, and
+    // the one whose steering rules take its frames.
+    std::atomic<uint64_t> running = 0, opened = 0;
+    std::atomic<int> receiver = kNobody;
+    std::atomic<Clock::time_point> steering_changed{};
+
+    mutable SharedMutex mutex;  // for the next three
+    FixedText<kDeviceNameBytes> kernel_name;
+    FixedList<Netdev, kMaxNetdevs> netdevs;  // the first is the parent of the others
+    FixedList<Neighbour, kMaxNeighbours> neighbours;
+
+    FrameQueue arriving;  // from the wire
+    FrameQueue injected;  // from captures
+    FrameQueue leaving;   // to the launcher
+
+    [[nodiscard]] bool infiniband() const { return settings.link == Link::kInfiniband; }
+    [[nodiscard]] std::string name() const;
+    [[nodiscard]] std::string pci_address() const;
+    [[nodiscard]] std::string node_name() const;
+    [[nodiscard]] dev_t node_number() const;
+    [[nodiscard]] Gid gid() const { return link_local_gid(node_guid(settings)); }
+    [[nodiscard]] uint32_t largest_mtu() const;
+    [[nodiscard]] std::vector<uint8_t> hardware_address(const Netdev& netdev) const;
+    [[nodiscard]] std::vector<uint8_t> broadcast_address(const Netdev& netdev) const;
+    [[nodiscard]] uint16_t hardware_type() const;
+
+    // Whether the rules have been left alone for long enough that a driver must have started.
+    [[nodiscard]] bool steering_settled() const;
+
+    [[nodiscard]] bool netdev_accepts(const MacAddress& destination) const;
+    [[nodiscard]] std::optional<IpoibInterface> ipoib_interface(uint32_t qpn) const;
+    [[nodiscard]] std::optional<IpoibInterface> ipoib_member(const Gid& group) const;
+    [[nodiscard]] bool kernel_accepts(Frame frame) const;
+    // Counts a frame that arrives while no process runs the NIC.
+    void receive_unattended(Frame frame, bool link_up);
+};
+
+}  // namespace strider::sim

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/state/state.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <climits>
+
+namespace strider::sim {
+namespace {
+
+flock byte_lock(int place) {
+    flock lock{};
+    lock.l_type = F_WRLCK;
+    lock.l_start = place;
+    lock.l_len = 1;
+    return lock;
+}
+
+UniqueFd open_state(const std::string& folder, int flags) {
+    UniqueFd file(open((folder + "/state").c_str(), O_RDWR | O_CLOEXEC | flags, 0600));
+    if (!file) throw_errno("cannot open the model's state in " + folder);
+    return file;
+}
+
+}  // namespace
+
+State::State(std::string folder, size_t nic_count)
+    : folder_(std::move(folder)), file_(open_state(folder_, O_CREAT)) {
+    const size_t bytes = sizeof(Header) + nic_count * sizeof(Port);
+    // Reserved now, since a full disk would otherwise kill the command with SIGBUS.
+    errno = posix_fallocate(file_.get(), 0, static_cast<off_t>(bytes));
+    if (errno != 0) throw_errno("cannot make room for the model's state in " + folder_);
+    map(bytes);
+    new (header_) Header;
+    for (Port& port : ports_) new (&port) Port;
+    sched_getaffinity(0, sizeof header_->cpus, &header_->cpus);
+    hold(kMaxProcesses);
+}
+
+State::State(std::string folder) : folder_(std::move(folder)), file_(open_state(folder_, 0)) {
+    map(lseek(file_.get(), 0, SEEK_END));
+}
+
+State::~State() {
+    munmap(header_, sizeof(Header) + ports_.size_bytes());
+}
+
+void State::map(size_t bytes) {
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+    if (memory == MAP_FAILED) throw_errno("cannot map the model's state");
+    header_ = static_cast<Header*>(memory);
+    ports_ = {reinterpret_cast<Port*>(header_ + 1), (bytes - sizeof(Header)) / sizeof(Port)};
+}
+
+Port& State::port(std::string_view name) const {
+    for (Port& port : ports_) {
+        if (port.name() == name) return port;
+    }
+    throw std::runtime_error(
+        fmt::format("there is no NIC '{}': the last is {}", name, ports_.back().name()));
+}
+
+bool State::link_up(const Port& port) const {
+    const auto lit = [](const Port& end) {
+        return end.present && end.carrier &&
+               (end.infiniband() || (end.netdevs[0].flags & IFF_UP) != 0);
+    };
+    const int peer = port.peer;
+    return lit(port) && (peer == kNobody || lit(ports_[peer]));
+}
+
+std::vector<Neighbour> State::neighbours(const Port& port, const Netdev& netdev) const {
+    std::vector<Neighbour> hosts(port.neighbours.begin(), port.neighbours.end());
+    for (const Port& far : ports_) {
+        if (&far == &port || !far.infiniband() || !port.infiniband()) continue;
+        for (const Netdev& other : far.netdevs) {
+            if (other.pkey != netdev.pkey) continue;
+            for (const InterfaceAddress& own : other.addresses) {
+                hosts.push_back({own.address, other.qpn, far.lid, far.gid()});
+            }
+        }
+    }
+    std::erase_if(hosts, [&](const Neighbour& host) {
+        return std::none_of(netdev.addresses.begin(), netdev.addresses.end(),
+                            [&](const auto& own) { return own.contains(host.address); });
+    });
+    return hosts;
+}
+
+bool State::hold(int place) {
+    flock lock = byte_lock(place);
+    return fcntl(file_.get(), F_SETLK, &lock) == 0;
+}
+
+bool State::held(int place) const {
+    flock lock = byte_lock(place);
+    return fcntl(file_.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int State::take_place() {
+    release_dead_places();
+    const std::lock_guard lock(header_->mutex);
+    for (int place = 0; place < kMaxProcesses; ++place) {
+        if ((header_->places & place_bit(place)) != 0 || !hold(place)) continue;
+        header_->places |= place_bit(place);
+        return place;
+    }
+    throw std::runtime_error(fmt::format("at most {} processes can use NICs", kMaxProcesses));
+}
+
+void State::release_dead_places() {
+    const std::lock_guard lock(header_->mutex);
+    for (int place = 0; place < kMaxProcesses; ++place) {
+        if ((header_->places & place_bit(place)) == 0 || held(place)) continue;
+        for (Port& port : ports_) {
+            port.running &= ~place_bit(place);
+            port.opened &= ~place_bit(place);
+            int dead = place;
+            port.receiver.compare_exchange_strong(dead, kNobody);
+        }
+        header_->places &= ~place_bit(place);
+        header_->yet_to_obey &= ~place_bit(place);
+    }
+}
+
+void State::announce_change() {
+    ++header_->changes;
+    syscall(SYS_futex, &header_->changes, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void State::await_change(uint32_t seen, std::chrono::microseconds limit) const {
+    const timespec timeout{limit.count() / 1'000'000, limit.count() % 1'000'000 * 1000};
+    syscall(SYS_futex, &header_->changes, FUTEX_WAIT, seen, &timeout, nullptr, 0);
+}
+
+void State::give(Order order) {
+    {
+        const std::lock_guard lock(header_->mutex);
+        header_->order = order;
+        header_->yet_to_obey = header_->places;
+    }
+    announce_change();
+}
+
+bool State::obeyed() const {
+    const std::lock_guard lock(header_->mutex);
+    return header_->yet_to_obey == 0;
+}
+
+std::optional<Order> State::pending_order(int place) const {
+    const std::lock_guard lock(header_->mutex);
+    if ((header_->yet_to_obey & place_bit(place)) == 0) return std::nullopt;
+    return header_->order;
+}
+
+void State::mark_obeyed(int place) {
+    const std::lock_guard lock(header_->mutex);
+    header_->yet_to_obey &= ~place_bit(place);
+}
+
+bool State::record_violation(std::string_view text) {
+    const std::lock_guard lock(header_->mutex);
+    if (header_->violations.push({getpid(), decltype(Violation::text)(text)})) return true;
+    ++header_->unrecorded_violations;
+    return false;
+}
+
+std::string State::take_violation() {
+    const std::lock_guard lock(header_->mutex);
+    for (Violation& violation : header_->violations) {
+        if (violation.process != getpid()) continue;
+        std::string text(violation.text.view());
+        header_->violations.erase(&violation);
+        return text;
+    }
+    return {};
+}
+
+std::vector<std::string> State::violations() const {
+    const std::lock_guard lock(header_->mutex);
+    std::vector<std::string> texts;
+    for (const Violation& violation : header_->violations)
+        texts.emplace_back(violation.text.view());
+    if (header_->unrecorded_violations != 0) {
+        texts.push_back(fmt::format("and {} more", header_->unrecorded_violations));
+    }
+    return texts;
+}
+
+}  // namespace strider::sim

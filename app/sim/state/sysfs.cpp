@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/sim/state/sysfs.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <rdma/rdma_user_cm.h>
+#include <sys/sysmacros.h>
+
+#include <filesystem>
+
+namespace strider::sim {
+namespace {
+
+namespace fs = std::filesystem;
+using Attributes = std::initializer_list<std::pair<const char*, std::string>>;
+
+// In place, so that a reader who keeps the file open sees the new value, as in the real sysfs.
+void write_attributes(const fs::path& folder, Attributes attributes) {
+    for (const auto& [name, value] : attributes) {
+        const UniqueFd file(open((folder / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+        const std::string line = value + "\n";
+        if (file && pwrite(file.get(), line.data(), line.size(), 0) > 0) {
+            std::ignore = ftruncate(file.get(), static_cast<off_t>(line.size()));
+        }
+    }
+}
+
+void create_attributes(const fs::path& folder, Attributes attributes) {
+    fs::create_directories(folder);
+    write_attributes(folder, attributes);
+}
+
+void create_link(const fs::path& link, const fs::path& target) {
+    fs::create_directories(link.parent_path());
+    if (!fs::is_symlink(link)) fs::create_symlink(target, link);
+}
+
+std::string in_groups_of_four(std::span<const uint8_t> bytes) {
+    std::string text;
+    for (size_t i = 0; i < bytes.size(); i += 2) {
+        text += fmt::format("{}{:02x}{:02x}", i == 0 ? "" : ":", bytes[i], bytes[i + 1]);
+    }
+    return text;
+}
+
+class Tree {
+public:
+    Tree(const State& state, const Port& port)
+        : state_(state),
+          port_(port),
+          sys_(state.folder() + "/sys"),
+          nodes_(state.folder() + "/dev/infiniband"),
+          function_(sys_ / "devices/pci0000:00" / port.pci_address()),
+          device_(function_ / "infiniband" / port.kernel_name.view()) {}
+
+    void add_function() const {
+        const unsigned id = pci_device_id(port_.settings);
+        const std::string no_resource = fmt::format("{0:#018x} {0:#018x} {0:#018x}", 0);
+        create_attributes(
+            function_,
+            {{"vendor", fmt::format("{:#06x}", port_.settings.vendor)},
+             {"device", fmt::format("{:#06x}", id)},
+             {"subsystem_vendor", "0x15b3"},
+             {"subsystem_device", "0x0007"},
+             {"class", port_.infiniband() ? "0x020700" : "0x020000"},
+             {"numa_node", std::to_string(port_.host.numa)},
+             {"resource", fmt::format("{0}\n{0}\n{0}\n{0}\n{0}\n{0}", no_resource)},
+             {"modalias", fmt::format("pci:v000015B3d{:08X}sv000015B3sd00000007bc02sc00i00", id)},
+             {"uevent", fmt::format("DRIVER=mlx5_core\nPCI_ID=15B3:{:04X}\nPCI_SLOT_NAME={}", id,
+                                    port_.pci_address())}});
+        fs::create_directories(sys_ / "bus/pci/drivers/mlx5_core");
+        create_link(function_ / "driver", sys_ / "bus/pci/drivers/mlx5_core");
+        create_link(function_ / "subsystem", sys_ / "bus/pci");
+        create_link(sys_ / "bus/pci/devices" / port_.pci_address(), function_);
+        create_attributes(sys_ / "class/infiniband_verbs", {{"abi_version", "6"}});
+        create_attributes(sys_ / "class/misc/rdma_cm",
+                          {{"abi_version", std::to_string(RDMA_USER_CM_ABI_VERSION)}});
+    }
+
+    void remove_function() const {
+        fs::remove(sys_ / "bus/pci/devices" / port_.pci_address());
+        fs::remove_all(function_);
+    }
+
+    // The verbs device comes last, since that is what a driver waits for.
+    void add_devices() const {
+        add_rdma_device();
+        for (const Netdev& netdev : port_.netdevs) add_netdev(netdev);
+        refresh();
+        const dev_t node = port_.node_number();
+        add_to_class("infiniband_verbs", port_.node_name(),
+                     {{"ibdev", port_.kernel_name.c_str()},
+                      {"dev", fmt::format("{}:{}", major(node), minor(node))},
+                      {"abi_version", "1"}});
+        if (port_.host.dev_nodes == 0) return;
+        // Any character device will do: opening these is interposed.
+        create_link(nodes_ / "rdma_cm", "/dev/null");
+        create_link(nodes_ / port_.node_name(), "/dev/null");
+    }
+
+    void remove_devices() const {
+        fs::remove(nodes_ / port_.node_name());
+        for (const char* kind : {"infiniband_verbs", "infiniband", "net"}) {
+            std::error_code absent;
+            for (const fs::path& member : fs::directory_iterator(function_ / kind, absent)) {
+                fs::remove(sys_ / "class" / kind / member.filename());
+            }
+            fs::remove_all(function_ / kind);
+        }
+    }
+
+    void refresh() const {
+        const bool link_up = state_.link_up(port_);
+        write_attributes(
+            device_ / "ports/1",
+            {{"hw_counters/out_of_buffer", std::to_string(port_.counters.out_of_buffer)},
+             {"state", link_up ? "4: ACTIVE" : "1: DOWN"},
+             {"phys_state", link_up ? "5: LinkUp" : "3: Disabled"},
+             {"lid", fmt::format("{:#x}", port_.lid.load())}});
+        for (const Netdev& netdev : port_.netdevs) {
+            const bool running = link_up && (netdev.flags & IFF_UP) != 0;
+            write_attributes(
+                function_ / "net" / netdev.name.view(),
+                {{"address", fmt::format("{:02x}", fmt::join(port_.hardware_address(netdev), ":"))},
+                 {"mtu", std::to_string(netdev.mtu)},
+                 {"flags", fmt::format("{:#x}", netdev.flags)},
+                 {"carrier", running ? "1" : "0"},
+                 {"operstate", running ? "up" : "down"}});
+        }
+    }
+
+private:
+    void add_to_class(const char* kind, std::string_view name, Attributes attributes) const {
+        const fs::path folder = function_ / kind / name;
+        create_attributes(folder, attributes);
+        create_link(folder / "device", "../../../" + port_.pci_address());
+        create_link(sys_ / "class" / kind / name, folder);
+    }
+
+    void add_rdma_device() const {
+        const Gid gid = port_.gid();
+        const std::string guid = in_groups_of_four(std::span(gid).last(8));
+        add_to_class("infiniband", port_.kernel_name.view(),
+                     {{"node_type", "1: CA"},
+                      {"node_guid", guid},
+                      {"sys_image_guid", guid},
+                      {"fw_ver", std::string(firmware_version(port_.settings))},
+                      {"hca_type", fmt::format("MT{}", pci_device_id(port_.settings))},
+                      {"board_id", "MT_0000000011"}});
+        const fs::path folder = device_ / "ports/1";
+        create_attributes(folder, {{"link_layer", port_.infiniband() ? "InfiniBand" : "Ethernet"},
+                                   {"rate", "100 Gb/sec (4X EDR)"}});
+        create_attributes(folder / "gids", {{"0", in_groups_of_four(gid)}});
+        create_attributes(folder / "gid_attrs/types", {{"0", "IB/RoCE v1"}});
+        if (!port_.infiniband()) {
+            create_attributes(folder / "gid_attrs/ndevs", {{"0", port_.netdevs[0].name.c_str()}});
+        }
+        for (size_t i = 0; i < port_.netdevs.size(); ++i) {
+            create_attributes(folder / "pkeys", {{std::to_string(i).c_str(),
+                                                  fmt::format("{:#06x}", port_.netdevs[i].pkey)}});
+        }
+        fs::create_directories(folder / "hw_counters");
+    }
+
+    void add_netdev(const Netdev& netdev) const {
+        const Netdev& parent = port_.netdevs[0];
+        const std::vector<uint8_t> broadcast = port_.broadcast_address(netdev);
+        add_to_class("net", netdev.name.view(),
+                     {{"dev_port", "0"},
+                      {"dev_id", "0x0"},
+                      {"ifindex", std::to_string(netdev.index)},
+                      {"iflink", std::to_string(parent.index)},
+                      {"type", std::to_string(port_.hardware_type())},
+                      {"addr_len", std::to_string(broadcast.size())},
+                      {"broadcast", fmt::format("{:02x}", fmt::join(broadcast, ":"))},
+                      {"speed", std::to_string(kLinkMegabits)}});
+        const fs::path folder = function_ / "net" / netdev.name.view();
+        if (port_.infiniband()) {
+            write_attributes(folder,
+                             {{"pkey", fmt::format("{:#06x}", netdev.pkey)}, {"mode", "datagram"}});
+        }
+        if (&netdev != &parent) write_attributes(folder, {{"parent", parent.name.c_str()}});
+        if (port_.host.representor != 0) {
+            write_attributes(
+                folder, {{"phys_port_name", kRepresentorName},
+                         {"phys_switch_id", fmt::format("{:016x}", node_guid(port_.settings))}});
+        }
+    }
+
+    const State& state_;
+    const Port& port_;
+    fs::path sys_, nodes_, function_, device_;
+};
+
+}  // namespace
+
+void publish_in_sysfs(const State& state, const Port& port) {
+    const std::lock_guard lock(port.mutex);
+    const Tree tree(state, port);
+    tree.remove_devices();
+    tree.add_function();
+    if (port.present) tree.add_devices();
+}
+
+void withdraw_from_sysfs(const State& state, const Port& port) {
+    const std::lock_guard lock(port.mutex);
+    const Tree tree(state, port);
+    tree.remove_devices();
+    tree.remove_function();
+}
+
+void refresh_sysfs(const State& state, const Port& port) {
+    const std::lock_guard lock(port.mutex);
+    if (port.present) Tree(state, port).refresh();
+}
+
+}  // namespace strider::sim
