@@ -5,6 +5,7 @@ common_unit_sources = files(
 )
 driver_unit_sources = files(
     'devargs_test.cpp',
+    'flow_test.cpp',
 )
 
 unit_programs = {}

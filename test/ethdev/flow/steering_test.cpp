@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "test/ethdev/flow/steering_test.h"
+
+#include <dlfcn.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#include <cstdarg>
+
+namespace strider::test::flow {
+
+std::function<void()> after_each_command;
+
+// Stands between libibverbs and the model.
+extern "C" [[gnu::visibility("default")]] int ioctl(int fd, unsigned long request, ...) noexcept {
+    static const auto next = reinterpret_cast<decltype(&ioctl)>(dlsym(RTLD_NEXT, "ioctl"));
+    va_list arguments;
+    va_start(arguments, request);
+    const int result = next(fd, request, va_arg(arguments, void*));
+    va_end(arguments);
+    if (request == RDMA_VERBS_IOCTL && after_each_command) {
+        const int failure = errno;
+        after_each_command();
+        errno = failure;
+    }
+    return result;
+}
+
+rte_ether_addr ether_address(const Mac& mac) {
+    return std::bit_cast<rte_ether_addr>(mac);
+}
+
+void SteeringTest::prepare(uint64_t rss_types, const std::string& spec) {
+    port = &probe("", spec);
+    port->rx_queues = 4;
+    port->rx_descriptors = 64;
+    port->conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    port->conf.rx_adv_conf.rss_conf.rss_hf = rss_types;
+}
+
+void SteeringTest::start(uint64_t rss_types, const std::string& spec) {
+    prepare(rss_types, spec);
+    port->start();
+}
+
+std::string SteeringTest::fate_of(const Frame& frame) {
+    const uint64_t to_kernel = port->model_counter("rx_to_kernel");
+    port->arrive({frame});
+    std::string fate = port->model_counter("rx_to_kernel") != to_kernel ? "+kernel" : "";
+    for (uint16_t index = 0; index < port->rx_queues; ++index) {
+        for (const Mbuf& mbuf : port->receive(index)) {
+            fate += "+queue " + std::to_string(index);
+            if ((mbuf->ol_flags & RTE_MBUF_F_RX_FDIR_ID) != 0) {
+                fate += " mark " + std::to_string(mbuf->hash.fdir.hi);
+            } else if ((mbuf->ol_flags & RTE_MBUF_F_RX_FDIR) != 0) {
+                fate += " flag";
+            }
+            last_queue = index;
+            last_hash_ = (mbuf->ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0 ? mbuf->hash.rss : 0;
+        }
+    }
+    return fate.empty() ? "dropped" : fate.substr(1);
+}
+
+uint32_t SteeringTest::hash_of(const Frame& frame) {
+    EXPECT_THAT(fate_of(frame), testing::MatchesRegex("queue [^+]*"));
+    return last_hash_;
+}
+
+rte_flow* SteeringTest::try_create(const RuleText& text) {
+    return text.pass_to([&](auto... parts) { return rte_flow_create(port->id, parts..., &error); });
+}
+
+rte_flow* SteeringTest::create(const RuleText& text) {
+    rte_flow* rule = try_create(text);
+    if (rule == nullptr) throw std::runtime_error(error.message);
+    return rule;
+}
+
+std::pair<uint64_t, uint64_t> SteeringTest::hits_and_bytes(rte_flow* rule, bool reset) {
+    const rte_flow_action action{kCount};
+    rte_flow_query_count count{.reset = reset};
+    REQUIRE(rte_flow_query(port->id, rule, &action, &count, &error));
+    EXPECT_TRUE(count.hits_set && count.bytes_set);
+    return {count.hits, count.bytes};
+}
+
+int SteeringTest::set_hash(uint64_t types, Bytes key) {
+    rte_eth_rss_conf conf{.rss_key = key.empty() ? nullptr : key.data(),
+                          .rss_key_len = uint8_t(key.size()),
+                          .rss_hf = types};
+    return rte_eth_dev_rss_hash_update(port->id, &conf);
+}
+
+int SteeringTest::set_table(const std::vector<uint16_t>& queues, uint16_t size) {
+    std::vector<rte_eth_rss_reta_entry64> groups(size / 64 + 1, {.mask = ~0ULL});
+    for (size_t i = 0; i < size; ++i) groups[i / 64].reta[i % 64] = queues[i % queues.size()];
+    return rte_eth_dev_rss_reta_update(port->id, groups.data(), size);
+}
+
+int SteeringTest::add_address(const Mac& mac) {
+    rte_ether_addr address = ether_address(mac);
+    return rte_eth_dev_mac_addr_add(port->id, &address, 0);
+}
+
+int SteeringTest::set_groups(const std::vector<Mac>& groups) {
+    std::vector<rte_ether_addr> list(groups.size());
+    std::transform(groups.begin(), groups.end(), list.begin(), ether_address);
+    return rte_eth_dev_set_mc_addr_list(port->id, list.data(), list.size());
+}
+
+}  // namespace strider::test::flow

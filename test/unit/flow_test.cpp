@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "drivers/net/strider/flow/filters.h"
+#include "test/unit/flow_property.h"
+
+namespace strider::test::flow {
+namespace {
+
+void expect_refusal(const RuleText& text, int code, const char* message,
+                    const RuleLimits& limits = usual_limits()) {
+    try {
+        translate(text, limits);
+        ADD_FAILURE() << "accepted: " << message;
+    } catch (const RuleError& error) {
+        EXPECT_THAT(error.what(), testing::HasSubstr(message));
+        EXPECT_EQ(error.code(), code) << message;
+    }
+}
+
+TEST(FlowTranslator, NamesTheItemThatItRefuses) {
+    const auto refuse = [](std::vector<Item> items, int code, const char* message) {
+        expect_refusal({std::move(items), {queue(0)}}, code, message);
+    };
+    refuse({kEth, kIpv4, RTE_FLOW_ITEM_TYPE_ICMP}, ENOTSUP, "item icmp is not supported");
+    refuse({rte_flow_item_type(63)}, ENOTSUP, "is not supported");
+    refuse({kEth, kUdpItem}, ENOTSUP, "item udp must come after ipv4 or ipv6");
+    refuse({kEth, kEth}, ENOTSUP, "item eth must come first");
+    refuse({kEth, kIpv4, kIpv6}, ENOTSUP, "item ipv6 must come");
+    refuse({kEth, kVlan, kVlan}, ENOTSUP, "item vlan must come right after eth, and only once");
+    refuse({kEth, kIpv4, kVxlan}, ENOTSUP, "item vxlan must come after udp");
+    refuse({kIpv4, kGre, kIpv4, kGre}, ENOTSUP, "item gre is not supported inside a tunnel");
+    refuse({{kEth, {{12, {0x88, 0xa8}}}}}, ENOTSUP, "item eth cannot match an 802.1ad tag");
+    refuse({{kIpv4, {{4, {1}}}}}, ENOTSUP, "item ipv4 can match only src, dst, proto");
+    refuse({{kIpv4, {{6, {0x20, 0}, {0x3f, 0xff}}}}}, ENOTSUP, "item ipv4 can match only");
+    refuse({kIpv4, {kTcpItem, {{4, {1}}}}}, ENOTSUP, "item tcp can match only src, dst and flags");
+    refuse({{kEth, {{12, {0x08, 0x06}}}}, kIpv4}, EINVAL, "item ipv4 contradicts the pattern");
+    refuse({{kEth, {{12, {0x08, 0x00}}}}, kIpv6}, EINVAL, "item ipv6 contradicts the pattern");
+    refuse({{kIpv4, {{9, {IPPROTO_TCP}}}}, kUdpItem}, EINVAL, "item udp contradicts the pattern");
+    refuse({kIpv4, {kGre, {{2, {0x08, 0x00}}}}, kEth}, EINVAL, "item eth contradicts the pattern");
+
+    Item ports(kUdpItem, {{2, {0, 53}}});
+    ports.last = Item(kUdpItem, {{2, {0, 60}}}).spec;
+    refuse({kIpv4, ports}, ENOTSUP, "item udp cannot match a range");
+    ports.spec.clear();
+    refuse({kIpv4, ports}, EINVAL, "item udp has a mask or a range but no spec");
+}
+
+TEST(FlowTranslator, NamesTheActionThatItRefuses) {
+    const auto refuse = [](std::vector<Act> actions, int code, const char* message) {
+        expect_refusal({{kEth}, std::move(actions)}, code, message);
+    };
+    const Bytes key(52);
+    refuse({RTE_FLOW_ACTION_TYPE_JUMP}, ENOTSUP, "action jump is not supported");
+    refuse({mark(1)}, EINVAL, "needs one of the actions queue, rss, drop and send_to_kernel");
+    refuse({queue(0), kDrop}, ENOTSUP, "action drop cannot follow action queue");
+    refuse({mark(1), kFlag, queue(0)}, ENOTSUP, "action flag cannot follow action mark");
+    refuse({mark(1), kDrop}, ENOTSUP, "action mark needs action queue or rss");
+    refuse({mark(kMaxMark + 1), queue(0)}, EINVAL, "action mark needs an id up to 0xfffffd");
+    refuse({RTE_FLOW_ACTION_TYPE_QUEUE}, EINVAL, "action queue has no configuration");
+    refuse({queue(8)}, EINVAL, "action queue names queue 8, but the port has 8 Rx queues");
+    refuse({rss({})}, EINVAL, "action rss needs 1 to 512 queues");
+    refuse({rss(std::vector<uint16_t>(513))}, EINVAL, "action rss needs 1 to 512 queues");
+    refuse({rss({0}, {.func = RTE_ETH_HASH_FUNCTION_SIMPLE_XOR})}, ENOTSUP, "only the Toeplitz");
+    refuse({rss({0}, {.key_len = 52, .key = key.data()})}, EINVAL, "a key of 40 bytes, not 52");
+    refuse({rss({0}, {.types = RTE_ETH_RSS_GTPU})}, ENOTSUP, "cannot hash types 0x800000");
+    refuse({rss({0}, {.level = 2})}, EINVAL, "needs a vxlan or gre item");
+    refuse({rss({0}, {.level = 3})}, ENOTSUP, "only levels 1 and 2");
+    refuse({kCount, kToKernel}, ENOTSUP,
+           "send_to_kernel is not supported together with action count");
+}
+
+TEST(FlowTranslator, RefusesWhatTheKernelWouldMisplace) {
+    const Item group(kEth, {{0, {1}, {1}}});
+    const Item ttl(kIpv4, {{8, {64}}});
+    expect_refusal({{group}, {kToKernel}}, ENOTSUP, "together with a multicast destination");
+    expect_refusal({{group, ttl}, {kDrop}}, ENOTSUP, "TTL or hop limit is not supported together");
+    expect_refusal({{kEth}, {kDrop}, {.egress = 1}}, ENOTSUP, "egress");
+    expect_refusal({{kEth}, {kDrop}, {.transfer = 1}}, ENOTSUP, "transfer");
+    expect_refusal({{kEth}, {kDrop}, {}}, EINVAL, "ingress");
+    expect_refusal({{kEth}, {kDrop}, {.group = 1, .ingress = 1}}, ENOTSUP, "only group 0");
+    expect_refusal(RuleText{{kEth}, {kDrop}}.at_priority(4), ENOTSUP, "priority 4 is out of range");
+
+    RuleLimits infiniband = usual_limits();
+    infiniband.ethernet = infiniband.vxlan = false;
+    expect_refusal({{kEth}, {queue(0)}}, ENOTSUP, "must select untagged ipv4 or ipv6", infiniband);
+    expect_refusal({{group, kIpv4}, {queue(0)}}, ENOTSUP, "type on InfiniBand", infiniband);
+    expect_refusal({{ttl}, {queue(0)}}, ENOTSUP, "on an InfiniBand port", infiniband);
+    expect_refusal({{kIpv4, kUdpItem, kVxlan}, {queue(0)}}, ENOTSUP, "by this NIC", infiniband);
+}
+
+TEST(FlowTranslator, GivesOneMatchForEachWayToSayTheSame) {
+    const auto match = [](std::vector<Item> items) {
+        return translate({std::move(items), {kDrop}}).match;
+    };
+    EXPECT_EQ(match({}), match({kEth, RTE_FLOW_ITEM_TYPE_VOID}));
+    EXPECT_EQ(match({kIpv4}), match({{kEth, {{12, {0x08, 0x00}}}}}));
+    EXPECT_EQ(match({kIpv6, kUdpItem}), match({kEth, {kIpv6, {{6, {IPPROTO_UDP}}}}}));
+    EXPECT_EQ(match({kEth, kVlan}), match({{kEth, {{12, {0x81, 0x00}}}}}));
+    EXPECT_EQ(match({{kIpv4, {{12, {10, 9}, {0xff, 0}}}}}), match({{kIpv4, {{12, {10}}}}}));
+
+    // With no mask, DPDK's default one applies: for VLANs, the id without the priority.
+    Item unmasked(kVlan, {{0, {0xe0, 5}}});
+    unmasked.mask.clear();
+    EXPECT_EQ(match({kEth, unmasked}), match({kEth, {kVlan, {{0, {0, 5}, {0x0f, 0xff}}}}}));
+}
+
+TEST(FlowTranslator, RefusesOrTranslatesAnyRule) {
+    std::mt19937 random(1);
+    unsigned accepted = 0;
+    for (int round = 0; round < 20000; ++round) {
+        Bytes bytes(128);
+        for (uint8_t& byte : bytes) byte = random();
+        const Verdict verdict = judge_rule(bytes);
+        ASSERT_STREQ(verdict.fault, nullptr) << "round " << round;
+        accepted += verdict.accepted ? 1 : 0;
+    }
+    EXPECT_GT(accepted, 2000U);
+    EXPECT_LT(accepted, 18000U);
+}
+
+TEST(VlanFilter, RefusesEachUnlistedIdExactlyOnce) {
+    std::mt19937 random(2);
+    for (const int listed : {0, 1, 5, 300}) {
+        Filters filters{.filter_vlans = true};
+        for (int i = 0; i < listed; ++i) filters.vlans.set(random() % 4096);
+        std::vector<int> refusals(4096);
+        const std::vector<Match> matches = refused_vlan_matches(filters);
+        for (const Match& match : matches) {
+            const uint32_t first = match.value(field::kVlanId);
+            for (uint32_t id = first; id <= (first | (~match.mask(field::kVlanId) & 4095)); ++id)
+                ++refusals[id];
+        }
+        for (size_t id = 0; id < refusals.size(); ++id)
+            ASSERT_EQ(refusals[id], id == 0 || filters.vlans[id] ? 0 : 1) << id;
+        EXPECT_LE(matches.size(), 12U * (listed + 1));
+    }
+}
+
+}  // namespace
+}  // namespace strider::test::flow
