@@ -11,12 +11,13 @@
 #include "drivers/net/strider/flow/match.h"
 #include "drivers/net/strider/flow/rss.h"
 
+#include "drivers/net/strider/flow_tag.h"
+
 namespace strider {
 
 enum class Fate : uint8_t { kQueues, kDrop, kKernel };
 
 constexpr uint32_t kNoTag = 0;
-constexpr uint32_t kFlagTag = 0xffffff;  // any other tag is a mark plus 1
 constexpr uint32_t kMaxMark = kFlagTag - 2;
 
 struct Rule {

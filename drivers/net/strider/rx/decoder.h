@@ -10,6 +10,8 @@
 #include <array>
 #include <cstring>
 
+#include "drivers/net/strider/flow_tag.h"
+
 namespace strider {
 
 struct PacketFields {
@@ -62,7 +64,6 @@ constexpr uint16_t kFlagBits = kL3Ok | kL4Ok | kVlanStripped;
 [[gnu::visibility("hidden")]] extern const std::array<uint32_t, kFlagBits + 2> kOffloadFlags;
 
 constexpr uint32_t kFlowTagBits = 0xffffff;
-constexpr uint32_t kFlagTag = 0xffffff;  // any other tag but 0 is a mark plus 1
 
 inline uint32_t packet_type_of(const Cqe& cqe) {
     return kPacketTypes[(cqe.packet_info & 3U) << 8 | cqe.header_types.wire >> 8];
