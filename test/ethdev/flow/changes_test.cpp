@@ -28,7 +28,7 @@ protected:
 
     std::vector<std::string> fates() {
         std::vector<std::string> all(frames_.size());
-        for (size_t i = 0; i < frames_.size(); ++i) all[i] = fate_of(frames_[i]);
+        for (size_t i = 0; i < frames_.size(); ++i) all[i] = fate_of_frame(frames_[i]);
         return all;
     }
 

@@ -43,7 +43,7 @@ TEST_P(Addresses, ListsAndModesDecideWhatArrives) {
 
     REQUIRE(rte_eth_dev_default_mac_addr_set(port->id, &other));
     EXPECT_TRUE(hears(kOtherMac));
-    EXPECT_EQ(fate_of(FrameSpec{}), "kernel");
+    EXPECT_EQ(fate_of({}), "kernel");
 }
 
 TEST_F(SteeringTest, AVirtualFunctionsNetdevIsLeftAsItWasFound) {
@@ -86,7 +86,7 @@ TEST_F(SteeringTest, AnIsolatedPortGetsOnlyWhatRulesName) {
     REQUIRE(rte_eth_promiscuous_enable(port->id));
     create({{kEth, kIpv4, kTcpItem}, {queue(2)}});
     EXPECT_EQ(fate_of({.protocol = kTcp}), "queue 2");
-    EXPECT_EQ(fate_of(FrameSpec{}), "kernel");
+    EXPECT_EQ(fate_of({}), "kernel");
     EXPECT_EQ(fate_of({.to = kBroadcastMac}), "kernel");
     REQUIRE(rte_flow_isolate(port->id, 0, &error));
     EXPECT_EQ(fate_of({.to = kOtherMac}), "queue 0");
@@ -259,13 +259,13 @@ TEST_F(SteeringTest, KeyTypesAndTableReadBackAndBadOnesChangeNothing) {
     REQUIRE(rte_eth_dev_rss_reta_query(port->id, groups.data(), port->info().reta_size));
     for (size_t i = 0; i < 512; ++i) ASSERT_EQ(groups[i / 64].reta[i % 64], i % 2 == 0 ? 3 : 1);
     for (const Published& row : kPublished)
-        EXPECT_EQ(fate_of(row.frame(kTcp)), row.with_ports % 2 == 0 ? "queue 3" : "queue 1");
+        EXPECT_EQ(fate_of_frame(row.frame(kTcp)), row.with_ports % 2 == 0 ? "queue 3" : "queue 1");
 
     // A table that names queues which are gone is laid out afresh.
     REQUIRE(rte_eth_dev_stop(port->id));
     port->rx_queues = 1;
     port->start();
-    EXPECT_EQ(fate_of(kPublished[0].frame(kTcp)), "queue 0");
+    EXPECT_EQ(fate_of_frame(kPublished[0].frame(kTcp)), "queue 0");
 }
 
 TEST_F(SteeringTest, SixtyFourQueuesEachReceiveAndForward) {

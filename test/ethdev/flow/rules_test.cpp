@@ -161,14 +161,14 @@ TEST_F(SteeringTest, EachFieldSelectsItsPacketsAndBeatsPromiscuousMode) {
         }
         for (const auto& [actions, fate] : uses) {
             rte_flow* rule = create({row.pattern, actions});
-            EXPECT_EQ(fate_of(row.hit), fate);
-            EXPECT_EQ(fate_of(row.miss), "queue 0");
+            EXPECT_EQ(fate_of_frame(row.hit), fate);
+            EXPECT_EQ(fate_of_frame(row.miss), "queue 0");
             if (actions[0].type == kCount) {
                 EXPECT_EQ(hits_and_bytes(rule).first, 1U);
             }
             destroy(rule);
         }
-        EXPECT_EQ(fate_of(row.hit), "queue 0");
+        EXPECT_EQ(fate_of_frame(row.hit), "queue 0");
     }
     EXPECT_EQ(port->model_counter("live_objects"), objects);
 }
@@ -205,7 +205,7 @@ TEST_F(SteeringTest, SendToKernelKeepsSshOnThePort) {
 TEST_F(SteeringTest, RulesWithTheSameMatchNeverDoubleAPacket) {
     start();
     create({{{kEth, {{0, bytes_of(kFirstNicMac)}}}}, {queue(3)}});
-    EXPECT_EQ(fate_of(FrameSpec{}), "queue 3");
+    EXPECT_EQ(fate_of({}), "queue 3");
     EXPECT_EQ(try_create({{{kEth, {{0, bytes_of(kFirstNicMac)}}}}, {queue(2)}}), nullptr);
     EXPECT_EQ(rte_errno, EEXIST);
     EXPECT_THAT(error.message, HasSubstr("the same pattern and priority"));
@@ -218,23 +218,23 @@ TEST_F(SteeringTest, RulesWithTheSameMatchNeverDoubleAPacket) {
         if (wide_first) create(wide);
         rte_flow* rule = create(narrow);
         if (!wide_first) create(wide);
-        EXPECT_EQ(fate_of(FrameSpec{}), "queue 2 mark 2");
+        EXPECT_EQ(fate_of({}), "queue 2 mark 2");
         destroy(rule);
         EXPECT_NE(hash_of(make_frame({.source_port = 1})), hash_of(make_frame({.source_port = 2})));
-        EXPECT_EQ(fate_of(FrameSpec{}), "queue 1 mark 1");
+        EXPECT_EQ(fate_of({}), "queue 1 mark 1");
     }
 }
 
 TEST_F(SteeringTest, TheRuleThatOpenVswitchOffloadsKeepsThePortsHash) {
     start(kUsualTypes);
     const uint32_t hash = hash_of(make_frame());
-    const std::string unmarked = fate_of(FrameSpec{});
+    const std::string unmarked = fate_of({});
     create(
         {{{kEth,
            {{0, bytes_of(kFirstNicMac)}, {6, bytes_of(kPeerMac)}, {12, {0x08, 0}}, {16, {0}, {1}}}},
           {kIpv4, {{6, {0, 0}, {0x3f, 0xff}}}}},
          {mark(0xfffffd), rss({0, 1, 2, 3}, {.types = kUsualTypes})}});
-    EXPECT_EQ(fate_of(FrameSpec{}), unmarked + " mark 16777213");
+    EXPECT_EQ(fate_of({}), unmarked + " mark 16777213");
     EXPECT_EQ(hash_of(make_frame()), hash);
 }
 
@@ -259,7 +259,7 @@ TEST_F(SteeringTest, RulesMarksAndCountsSurviveARestart) {
     EXPECT_THAT(take_log(), HasSubstr("a flow rule names Rx queue 3, which is not set up"));
     port->rx_queues = 4;
     port->start();
-    EXPECT_EQ(fate_of(FrameSpec{}), "queue 3 mark 7");
+    EXPECT_EQ(fate_of({}), "queue 3 mark 7");
     EXPECT_EQ(hits_and_bytes(rule, true).first, 4U);
     EXPECT_EQ(hits_and_bytes(rule), std::make_pair(0UL, 0UL));
 }
@@ -288,7 +288,7 @@ TEST_F(SteeringTest, AKernelWithEightPrioritiesLeavesOneForRules) {
     EXPECT_NE(hash_of(make_frame({.source_port = 1})), hash_of(make_frame({.source_port = 2})));
     EXPECT_EQ(try_create(RuleText{{kEth}, {kDrop}}.at_priority(1)), nullptr);
     create({{kEth}, {kDrop}});
-    EXPECT_EQ(fate_of(FrameSpec{}), "dropped");
+    EXPECT_EQ(fate_of({}), "dropped");
 }
 
 RuleText rule_for_port(uint16_t number) {

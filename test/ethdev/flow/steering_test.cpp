@@ -42,7 +42,7 @@ void SteeringTest::start(uint64_t rss_types, const std::string& spec) {
     port->start();
 }
 
-std::string SteeringTest::fate_of(const Frame& frame) {
+std::string SteeringTest::fate_of_frame(const Frame& frame) {
     const uint64_t to_kernel = port->model_counter("rx_to_kernel");
     port->arrive({frame});
     std::string fate = port->model_counter("rx_to_kernel") != to_kernel ? "+kernel" : "";
@@ -62,7 +62,7 @@ std::string SteeringTest::fate_of(const Frame& frame) {
 }
 
 uint32_t SteeringTest::hash_of(const Frame& frame) {
-    EXPECT_THAT(fate_of(frame), testing::MatchesRegex("queue [^+]*"));
+    EXPECT_THAT(fate_of_frame(frame), testing::MatchesRegex("queue [^+]*"));
     return last_hash_;
 }
 

@@ -25,8 +25,8 @@ protected:
     void start(uint64_t rss_types = 0, const std::string& spec = "");
 
     // "queue 1", "queue 1 mark 7", "queue 1 flag", "kernel" or "dropped"; of copies, all, with "+".
-    std::string fate_of(const Frame& frame);
-    std::string fate_of(const FrameSpec& spec) { return fate_of(make_frame(spec)); }
+    std::string fate_of_frame(const Frame& frame);
+    std::string fate_of(const FrameSpec& spec) { return fate_of_frame(make_frame(spec)); }
     // The RSS hash of a frame that must arrive once; 0 if it has none.
     uint32_t hash_of(const Frame& frame);
 
