@@ -14,6 +14,7 @@ harness_lib = static_library(
 # Each folder adds its name and sources: ethdev_suites += {'rx': files(...)}.
 ethdev_suites = {}
 subdir('flow')
+subdir('port')
 
 foreach name, sources : ethdev_suites
     program = executable(

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The link, a firmware reset and an unplug, as the application hears of them.
+#include <atomic>
+
+#include "test/ethdev/harness.h"
+
+namespace strider::test {
+namespace {
+
+// Counts a port's callbacks, and may act in them.
+class EventLog {
+public:
+    explicit EventLog(uint16_t port, std::function<void(rte_eth_event_type)> act = {})
+        : port_(port), act_(std::move(act)) {
+        for (const auto type : kTypes)
+            REQUIRE(rte_eth_dev_callback_register(port, type, note, this));
+    }
+    ~EventLog() {
+        for (const auto type : kTypes) {
+            while (rte_eth_dev_callback_unregister(port_, type, note, this) == -EAGAIN) continue;
+        }
+    }
+
+    int count(rte_eth_event_type type) const { return counts_.at(type); }
+    bool await(rte_eth_event_type type, int times = 1) const {
+        return eventually([&] { return count(type) >= times; });
+    }
+
+private:
+    static constexpr std::array kTypes{RTE_ETH_EVENT_INTR_LSC, RTE_ETH_EVENT_INTR_RESET,
+                                       RTE_ETH_EVENT_INTR_RMV};
+
+    static int note(uint16_t, rte_eth_event_type type, void* self, void*) {
+        auto& log = *static_cast<EventLog*>(self);
+        if (log.act_) log.act_(type);
+        ++log.counts_.at(type);
+        return 0;
+    }
+
+    uint16_t port_;
+    std::function<void(rte_eth_event_type)> act_;
+    std::array<std::atomic<int>, RTE_ETH_EVENT_MAX> counts_{};
+};
+
+rte_eth_link cached_link(const TestPort& port) {
+    rte_eth_link link;
+    REQUIRE(rte_eth_link_get_nowait(port.id, &link));
+    return link;
+}
+
+void start_with_interrupts(TestPort& port) {
+    port.conf.intr_conf.lsc = port.conf.intr_conf.rmv = 1;
+    port.start();
+}
+
+void expect_forwarding(TestPort& port) {
+    const Frames frames = make_frames(70, {.length = 300});
+    port.arrive(frames);
+    port.send(port.receive());
+    EXPECT_EQ(port.take_sent(), frames);
+}
+
+// What a forwarding core goes on doing until it hears of the loss.
+void keep_bursting(const TestPort& port) {
+    for (int round = 0; round < 100; ++round) {
+        port.receive();
+        rte_mbuf* packet = make_mbuf(port.pool, make_frame()).release();
+        if (rte_eth_tx_burst(port.id, 0, &packet, 1) == 0) rte_pktmbuf_free(packet);
+        strider_sim_step();
+    }
+}
+
+using Link = PortTest;
+
+TEST_F(Link, ChangesReachTheCallbackAndTheCache) {
+    TestPort& port = probe();
+    const EventLog events(port.id);
+    start_with_interrupts(port);
+    EXPECT_TRUE(cached_link(port).link_status);
+    EXPECT_EQ(cached_link(port).link_speed, RTE_ETH_SPEED_NUM_100G);
+
+    port.control("link down");
+    ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_LSC));
+    EXPECT_FALSE(cached_link(port).link_status);
+    port.control("link up");
+    ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_LSC, 2));
+    EXPECT_TRUE(cached_link(port).link_status);
+    expect_forwarding(port);
+    EXPECT_EQ(events.count(RTE_ETH_EVENT_INTR_LSC), 2);
+}
+
+TEST_F(Link, TheCacheFollowsWithoutInterrupts) {
+    TestPort& port = probe();
+    const EventLog events(port.id);
+    port.start();
+    port.control("link down");
+    EXPECT_TRUE(eventually([&] { return !cached_link(port).link_status; }));
+    EXPECT_EQ(events.count(RTE_ETH_EVENT_INTR_LSC), 0);
+}
+
+TEST_F(Link, GoesDownAndUpOnRequestAndProbeBringsItUp) {
+    TestPort& port = probe();
+    port.start();
+    REQUIRE(rte_eth_dev_set_link_down(port.id));
+    EXPECT_FALSE(cached_link(port).link_status);
+    REQUIRE(rte_eth_dev_set_link_up(port.id));
+    EXPECT_TRUE(eventually([&] { return cached_link(port).link_status; }));
+    expect_forwarding(port);
+
+    REQUIRE(rte_eth_dev_set_link_down(port.id));
+    port.close();
+    REQUIRE(try_probe("ibdev=mlx5_0"));
+    EXPECT_TRUE(eventually([&] { return cached_link(port).link_status; }));
+}
+
+TEST_F(Link, PauseSettingsGoToTheKernelAndComeBack) {
+    const TestPort& port = probe();
+    for (const auto mode :
+         {RTE_ETH_FC_RX_PAUSE, RTE_ETH_FC_TX_PAUSE, RTE_ETH_FC_NONE, RTE_ETH_FC_FULL}) {
+        rte_eth_fc_conf wanted{.mode = mode};
+        REQUIRE(rte_eth_dev_flow_ctrl_set(port.id, &wanted));
+        rte_eth_fc_conf read{};
+        REQUIRE(rte_eth_dev_flow_ctrl_get(port.id, &read));
+        EXPECT_EQ(read.mode, mode);
+    }
+}
+
+TEST_F(Link, TheModuleEepromIsReadWithinItsLength) {
+    const TestPort& port = probe();
+    rte_eth_dev_module_info module{};
+    REQUIRE(rte_eth_dev_get_module_info(port.id, &module));
+    EXPECT_EQ(module.type, uint32_t{RTE_ETH_MODULE_SFF_8636});
+
+    std::vector<uint8_t> bytes(module.eeprom_len);
+    rte_dev_eeprom_info request{.data = bytes.data(), .length = module.eeprom_len};
+    REQUIRE(rte_eth_dev_get_module_eeprom(port.id, &request));
+    constexpr uint8_t kQsfp28 = 0x11;
+    EXPECT_EQ(bytes[0], kQsfp28);
+    request.offset = 1;
+    EXPECT_EQ(rte_eth_dev_get_module_eeprom(port.id, &request), -EINVAL);
+}
+
+struct Loss {
+    const char* devargs;
+    const char* spec;
+};
+using DeviceLoss = PortTestWith<Loss>;
+
+TEST_P(DeviceLoss, TheSamePortForwardsAgainAfterEachFirmwareReset) {
+    TestPort& port = probe(GetParam().devargs, GetParam().spec);
+    const EventLog events(port.id);
+    for (int round = 1; round <= 2; ++round) {
+        start_with_interrupts(port);
+        expect_forwarding(port);
+        port.arrive(make_frames(5, {.length = 1000}));
+        const Mbufs held = port.receive();
+
+        port.control("reset");
+        keep_bursting(port);
+        ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_RESET, round));
+        EXPECT_FALSE(cached_link(port).link_status);
+        REQUIRE(rte_eth_dev_reset(port.id));
+        EXPECT_EQ(frames_of(held), make_frames(5, {.length = 1000}));
+    }
+    start_with_interrupts(port);
+    expect_forwarding(port);
+    EXPECT_TRUE(cached_link(port).link_status);
+    EXPECT_EQ(port.stats().ipackets, 3U * 70 + 2 * 5);
+    EXPECT_EQ(events.count(RTE_ETH_EVENT_INTR_RMV), 0);
+}
+
+TEST_P(DeviceLoss, AnUnpluggedPortStaysSafeAndFreesEverything) {
+    TestPort& port = probe(GetParam().devargs, GetParam().spec);
+    const EventLog events(port.id);
+    start_with_interrupts(port);
+    expect_forwarding(port);
+
+    port.control("remove");
+    keep_bursting(port);
+    ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_RMV));
+    EXPECT_EQ(events.count(RTE_ETH_EVENT_INTR_RESET), 0);
+    EXPECT_EQ(port.stats().ipackets, 70U);
+    EXPECT_EQ(port.xstat("rx_q0_packets"), 70U);
+    EXPECT_TRUE(rte_eth_dev_is_removed(port.id));
+    EXPECT_NE(rte_eth_dev_reset(port.id), 0);
+    EXPECT_NE(rte_eth_dev_start(port.id), 0);
+    EXPECT_EQ(rte_eth_dev_close(port.id), 0);
+    EXPECT_THAT(take_log(), testing::Not(HasSubstr("not destroyed")));
+}
+
+INSTANTIATE_TEST_SUITE_P(Port, DeviceLoss,
+                         testing::Values(Loss{"", ""}, Loss{"mprq_en=1", "reset_renames=1"},
+                                         Loss{"", "old_kernel=1"}));
+
+TEST_F(Link, ACallbackMayCloseItsOwnPort) {
+    TestPort& port = probe();
+    const EventLog events(port.id, [&](rte_eth_event_type type) {
+        if (type == RTE_ETH_EVENT_INTR_RMV) port.close();
+    });
+    start_with_interrupts(port);
+    port.control("remove");
+    ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_RMV));
+    EXPECT_FALSE(rte_eth_dev_is_valid_port(port.id));
+}
+
+}  // namespace
+}  // namespace strider::test
