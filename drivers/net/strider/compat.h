@@ -8,6 +8,8 @@
 #include <rte_thread.h>
 #include <rte_version.h>
 
+#include <cstdlib>
+
 #define STRIDER_DPDK_SINCE(year, month) (RTE_VERSION >= RTE_VERSION_NUM(year, month, 0, 0))
 
 namespace strider {
