@@ -265,8 +265,10 @@ int main(int argc, char** argv) {
     testing::InitGoogleTest(&argc, argv);
     std::vector<const char*> arguments(argv, argv + argc);
     const std::string lcore = "-l" + std::to_string(sched_getcpu());
-    if (argc == 1) arguments.insert(arguments.end(), {"--no-huge", "-m", "512", "--no-shconf"});
-    arguments.insert(arguments.end(), {"--no-pci", "--no-telemetry", lcore.c_str()});
+    if (argc == 1) {
+        arguments.insert(arguments.end(), {"--no-huge", "-m", "512", "--no-shconf", lcore.c_str()});
+    }
+    arguments.insert(arguments.end(), {"--no-pci", "--no-telemetry"});
     cpu_set_t cpus;
     sched_getaffinity(0, sizeof cpus, &cpus);
     if (rte_eal_init(int(arguments.size()), const_cast<char**>(arguments.data())) < 0) return 1;

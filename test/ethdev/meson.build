@@ -15,6 +15,8 @@ harness_lib = static_library(
 ethdev_suites = {}
 subdir('flow')
 subdir('port')
+subdir('soak')
+subdir('processes')
 
 foreach name, sources : ethdev_suites
     program = executable(

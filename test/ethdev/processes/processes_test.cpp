@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What needs real hugepages: secondary processes, and memory that EAL gives back to the kernel.
+// test/e2e/test_secondary.py provides them. Each Primary test runs its Secondary namesake in a
+// second copy of this program.
+#include <rte_flow.h>
+#include <rte_malloc.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "test/ethdev/harness.h"
+
+namespace strider::test {
+namespace {
+
+constexpr uint16_t kPort = 0;
+constexpr const char* kRingName = "handover";
+
+class Primary : public PortTest {
+protected:
+    // Steps the model, and calls `meanwhile`, until the secondary has ended.
+    static void run_secondary(const std::function<void()>& meanwhile = [] {}) {
+        const std::string test = testing::UnitTest::GetInstance()->current_test_info()->name();
+        const std::string filter = "--gtest_filter=Secondary." + test;
+        // An lcore of its own, since the lcore's number picks the mempool cache.
+        const std::string lcores = "--lcores=100@" + std::to_string(sched_getcpu());
+        const std::array<const char*, 6> arguments{"/proc/self/exe", filter.c_str(),
+                                                   "--gtest_output=", "--proc-type=secondary",
+                                                   lcores.c_str()};
+        pid_t child = 0;
+        REQUIRE(posix_spawn(&child, arguments[0], nullptr, nullptr,
+                            const_cast<char**>(arguments.data()), environ));
+        int status = -1;
+        if (!eventually([&] { return meanwhile(), waitpid(child, &status, WNOHANG) == child; })) {
+            kill(child, SIGKILL);
+            waitpid(child, &status, 0);
+        }
+        EXPECT_EQ(status, 0) << take_log();
+    }
+
+    static void expect_forwarding(TestPort& port) {
+        port.arrive(make_frames(40));
+        port.send(port.receive());
+        EXPECT_EQ(port.take_sent(), make_frames(40));
+    }
+};
+
+class Secondary : public testing::Test {
+protected:
+    void SetUp() override { ASSERT_EQ(rte_eal_process_type(), RTE_PROC_SECONDARY); }
+    void TearDown() override {
+        if (HasFailure()) std::fputs(take_log().c_str(), stdout);
+    }
+
+    static void send(rte_mbuf* packet, uint16_t queue) {
+        ASSERT_TRUE(eventually([&] { return rte_eth_tx_burst(kPort, queue, &packet, 1) == 1; }));
+    }
+};
+
+// Longer than either process inlines, in a buffer that is not the pool's.
+Mbuf attach(rte_mempool* pool, void* buffer, const Frame& frame) {
+    Mbuf mbuf(rte_pktmbuf_alloc(pool));
+    uint16_t length = 2048;
+    auto* info = rte_pktmbuf_ext_shinfo_init_helper(buffer, &length, nullptr, nullptr);
+    rte_mbuf_ext_refcnt_set(info, 2);  // so that no callback is ever due
+    rte_pktmbuf_attach_extbuf(mbuf.get(), buffer, 0, length, info);
+    std::copy(frame.begin(), frame.end(), rte_pktmbuf_append(mbuf.get(), frame.size()));
+    return mbuf;
+}
+
+// Enough to make EAL map new pages, and to unmap them when it is freed.
+constexpr size_t kManyPages = 16 << 20;
+
+TEST_F(Primary, ReadsEverythingAndChangesNothing) {
+    TestPort& port = probe("mprq_en=1");
+    port.start();
+    expect_forwarding(port);
+    run_secondary();
+    EXPECT_EQ(port.stats().ipackets, 0U);
+    expect_forwarding(port);
+}
+
+TEST_F(Secondary, ReadsEverythingAndChangesNothing) {
+    rte_eth_stats stats;
+    REQUIRE(rte_eth_stats_get(kPort, &stats));
+    EXPECT_EQ(stats.ipackets, 40U);
+    REQUIRE(rte_eth_xstats_reset(kPort));
+    rte_eth_link link;
+    REQUIRE(rte_eth_link_get(kPort, &link));
+    EXPECT_TRUE(link.link_status);
+    EXPECT_EQ(rte_eth_rx_queue_count(kPort, 0), 0);
+    rte_eth_burst_mode mode;
+    REQUIRE(rte_eth_rx_burst_mode_get(kPort, 0, &mode));
+    EXPECT_THAT(mode.info, testing::ContainsRegex("[Ss]triding"));
+
+    rte_ether_addr address{{2, 0, 0, 0, 0, 7}};
+    EXPECT_EQ(rte_eth_promiscuous_enable(kPort), -ENOTSUP);
+    EXPECT_EQ(rte_eth_allmulticast_enable(kPort), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_mac_addr_add(kPort, &address, 0), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_set_mtu(kPort, 1000), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_set_link_down(kPort), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_rx_queue_stop(kPort, 0), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_tx_queue_stop(kPort, 0), -ENOTSUP);
+    EXPECT_EQ(rte_flow_flush(kPort, nullptr), -ENOTSUP);
+    EXPECT_EQ(rte_eth_dev_close(kPort), 0);
+}
+
+TEST_F(Primary, ForwardsOnItsOwnQueuesThroughAQueueError) {
+    TestPort& port = probe("mprq_en=1");
+    port.tx_queues = 2;
+    port.start();
+    port.arrive(make_frames(100, {.length = 1000}));
+    port.control("fail tx");
+    run_secondary();
+    EXPECT_EQ(port.take_sent(), make_frames(100, {.length = 1000}));
+    EXPECT_EQ(port.xstat("tx_q1_packets"), 100U);
+    EXPECT_EQ(port.stats().oerrors, 1U);
+    expect_forwarding(port);
+}
+
+TEST_F(Secondary, ForwardsOnItsOwnQueuesThroughAQueueError) {
+    send(make_mbuf(rte_mempool_lookup("pool0"), make_frame()).release(), 1);
+    ASSERT_TRUE(eventually([] {
+        rte_eth_tx_done_cleanup(kPort, 1, 0);
+        rte_eth_stats stats;
+        return rte_eth_stats_get(kPort, &stats) == 0 && stats.oerrors == 1;
+    }));
+    rte_mbuf* packet = nullptr;
+    while (rte_eth_rx_burst(kPort, 0, &packet, 1) == 1) send(packet, 1);
+}
+
+TEST_F(Primary, SendsFromMemoryThatThePrimaryHasNeverSeen) {
+    TestPort& port = probe();
+    port.start();
+    const uint64_t keys = port.model_counter("live_keys");
+    run_secondary();
+    EXPECT_EQ(port.take_sent(), make_frames(3, {.length = 1400}));
+    EXPECT_LE(port.model_counter("live_keys"), keys + 3);
+}
+
+TEST_F(Secondary, SendsFromMemoryThatThePrimaryHasNeverSeen) {
+    for (const Frame& frame : make_frames(3, {.length = 1400})) {
+        auto* memory = static_cast<char*>(rte_malloc(nullptr, kManyPages, 0));
+        ASSERT_NE(memory, nullptr);
+        send(attach(rte_mempool_lookup("pool0"), memory + kManyPages / 2, frame).release(), 0);
+        ASSERT_TRUE(eventually([] { return rte_eth_tx_done_cleanup(kPort, 0, 0) == 1; }));
+        rte_free(memory);
+    }
+}
+
+TEST_F(Primary, FreesZeroCopyMbufsEvenAfterThePortHasClosed) {
+    const std::unique_ptr<rte_ring, decltype(&rte_ring_free)> ring(
+        rte_ring_create(kRingName, 256, SOCKET_ID_ANY, 0), rte_ring_free);
+    TestPort& port = probe("mprq_en=1");
+    port.start();
+    port.arrive(make_frames(100, {.length = 1000}));
+    for (Mbuf& mbuf : port.receive()) {
+        EXPECT_TRUE(RTE_MBUF_HAS_EXTBUF(mbuf));
+        REQUIRE(rte_ring_enqueue(ring.get(), mbuf.release()));
+    }
+    run_secondary([&] {
+        if (rte_ring_count(ring.get()) == 0 && rte_eth_dev_is_valid_port(port.id)) port.close();
+    });
+    // The next port to start or stop gives back the buffers that have become free.
+    TestPort& next = probe("mprq_en=1");
+    next.start();
+}
+
+TEST_F(Secondary, FreesZeroCopyMbufsEvenAfterThePortHasClosed) {
+    Mbufs mbufs;
+    for (void* mbuf = nullptr; rte_ring_dequeue(rte_ring_lookup(kRingName), &mbuf) == 0;) {
+        mbufs.emplace_back(static_cast<rte_mbuf*>(mbuf));
+        if (mbufs.size() == 50) mbufs.front().reset();
+    }
+    ASSERT_TRUE(eventually([] {
+        std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
+        return rte_eth_dev_get_name_by_port(kPort, name.data()) != 0 || name[0] == '\0';
+    }));
+    EXPECT_EQ(frame_of(*mbufs.back()), make_frames(100, {.length = 1000}).back());
+    mbufs.clear();
+    EXPECT_EQ(rte_eth_dev_close(kPort), 0);
+}
+
+// The model refuses a key whose pages have been unmapped since, as the NIC would send stale bytes.
+TEST_F(Primary, MemoryThatIsFreedAndMappedAgainGetsANewKey) {
+    for (const char* devargs : {"mr_ext_memseg_en=1", "mr_ext_memseg_en=0"}) {
+        TestPort& port = probe(devargs);
+        port.start();
+        const uint64_t pinned = port.model_counter("pinned_bytes");
+        for (const Frame& frame : make_frames(3, {.length = 1400})) {
+            auto* memory = static_cast<char*>(rte_malloc(nullptr, kManyPages, 0));
+            Mbufs packet;
+            packet.push_back(attach(port.pool, memory + kManyPages / 2, frame));
+            port.send(std::move(packet));
+            EXPECT_EQ(port.take_sent(), Frames{frame});
+            const bool whole_run = std::string_view(devargs).ends_with('1');
+            EXPECT_EQ(port.model_counter("pinned_bytes") >= pinned + kManyPages, whole_run);
+            ASSERT_TRUE(eventually([&] { return rte_eth_tx_done_cleanup(port.id, 0, 0) == 1; }));
+            rte_free(memory);
+        }
+        port.send(make_frames(40, {.length = 1400}));
+        EXPECT_EQ(port.take_sent(), make_frames(40, {.length = 1400}));
+    }
+}
+
+}  // namespace
+}  // namespace strider::test

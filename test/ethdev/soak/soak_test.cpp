@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Forwards numbered frames while faults strike at random. SOAK_PACKETS and SOAK_FAULTS set the size
+// of each run; the last fifth is calm, so that in a long run one CQ's count passes 2^24.
+#include <fmt/core.h>
+
+#include <atomic>
+
+#include "test/ethdev/harness.h"
+#include "test/ethdev/soak/traffic.h"
+
+namespace strider::test {
+namespace {
+
+struct SoakSetting {
+    const char* devargs;
+    const char* spec;
+    unsigned seed;
+};
+
+uint64_t size_from(const char* variable, uint64_t otherwise) {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+class Soak : public PortTestWith<SoakSetting> {
+protected:
+    void SetUp() override {
+        PortTest::SetUp();
+        port = &probe(GetParam().devargs, GetParam().spec);
+        const auto on_wire = [](void* self, const uint8_t* frame, size_t length) {
+            static_cast<NumberedTraffic*>(self)->check({frame, length});
+        };
+        REQUIRE(strider_sim_on_transmit(port->nic.c_str(), on_wire, &traffic));
+        const auto on_reset = [](uint16_t, rte_eth_event_type, void*, void*) {
+            return device_is_back = true, 0;
+        };
+        REQUIRE(
+            rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_reset, nullptr));
+        configure_at_random();
+    }
+
+    unsigned below(unsigned bound) { return random() % bound; }
+
+    void configure_at_random() {
+        port->rx_descriptors = 256 << below(3);
+        port->tx_descriptors = 64 << below(5);
+        port->tx_queues = 1 + below(2) * 7;  // eight turn inlining on
+        port->conf.txmode.offloads = below(2) * RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+        port->conf.rxmode.offloads = below(2) * RTE_ETH_RX_OFFLOAD_CHECKSUM;
+        port->start();
+    }
+
+    // One turn of a forwarding core, with what arrives meanwhile. Gives the packets received.
+    unsigned forward(unsigned arrivals) {
+        for (; arrivals > 0; --arrivals) {
+            const std::span<const uint8_t> frame = traffic.next();
+            REQUIRE(strider_sim_arrive(port->nic.c_str(), frame.data(), frame.size()));
+        }
+        strider_sim_step();
+        std::array<rte_mbuf*, 128> burst;
+        const uint16_t count = rte_eth_rx_burst(port->id, 0, burst.data(), 1 + below(burst.size()));
+        const uint16_t taken = rte_eth_tx_burst(port->id, 0, burst.data(), count);
+        rte_pktmbuf_free_bulk(burst.data() + taken, count - taken);
+        received += count;
+        accepted += taken;
+        return count;
+    }
+
+    void forward_for(unsigned turns) {
+        while (turns-- > 0) forward(below(96));
+    }
+
+    // Whatever has happened, the port must come to deliver again.
+    void expect_recovery() {
+        ASSERT_TRUE(eventually([&] {
+            while (forward(0) != 0) continue;
+            const uint64_t before = traffic.delivered;
+            for (int turn = 0; turn < 4; ++turn) forward(8);
+            return traffic.delivered > before;
+        })) << take_log();
+    }
+
+    void exhaust_the_pool() {
+        Mbufs hoard;
+        for (unsigned turn = below(40); turn > 0; --turn) {
+            while (rte_mbuf* mbuf = rte_pktmbuf_alloc(port->pool)) hoard.emplace_back(mbuf);
+            forward(below(96));
+        }
+    }
+
+    void reset_the_firmware() {
+        port->stats();  // the NIC's count of missed packets dies with it
+        port->control("reset");
+        ASSERT_TRUE(eventually([&] { return forward(0), device_is_back.exchange(false); }));
+        REQUIRE(rte_eth_dev_reset(port->id));
+        configure_at_random();
+    }
+
+    void strike() {
+        const auto stopped = [&](auto stop, auto start) {
+            REQUIRE(stop(port->id, 0));
+            REQUIRE(start(port->id, 0));
+        };
+        const bool paused = below(4) == 0;
+        if (paused) port->control("pause");
+        forward_for(below(30));
+        switch (below(12)) {
+            case 0: REQUIRE(rte_eth_dev_stop(port->id) | rte_eth_dev_start(port->id)); break;
+            case 1: REQUIRE(rte_eth_dev_stop(port->id)), configure_at_random(); break;
+            case 2: stopped(rte_eth_dev_rx_queue_stop, rte_eth_dev_rx_queue_start); break;
+            case 3: stopped(rte_eth_dev_tx_queue_stop, rte_eth_dev_tx_queue_start); break;
+            case 4: exhaust_the_pool(); break;
+            case 5: reset_the_firmware(); break;
+            case 6: port->control("fail tx"); break;
+            case 7: port->control("fail rx"); break;
+            case 8: port->control("fail qp"); break;
+            case 9: port->control("fail wq"); break;
+            case 10: port->control("fail cq"); break;
+            default: port->control("fail length"); break;
+        }
+        if (paused) port->control("resume");
+        forward_for(below(30));
+        expect_recovery();
+    }
+
+    static inline std::atomic<bool> device_is_back;
+    std::mt19937 random{GetParam().seed};
+    TestPort* port = nullptr;
+    NumberedTraffic traffic;
+    uint64_t received = 0;
+    uint64_t accepted = 0;
+};
+
+TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
+    const uint64_t packets = size_from("SOAK_PACKETS", 300'000);
+    const uint64_t faults = size_from("SOAK_FAULTS", 40);
+    for (uint64_t fault = 1; fault <= faults && !HasFailure(); ++fault) {
+        while (traffic.made < packets / 5 * 4 / faults * fault) forward_for(1);
+        strike();
+    }
+    while (traffic.made < packets && !HasFailure()) forward_for(1);
+    while (forward(0) != 0) continue;
+    REQUIRE(rte_eth_dev_stop(port->id));
+
+    const rte_eth_stats stats = port->stats();
+    const uint64_t written = port->model_counter("rx_frames");
+    const uint64_t dropped_by_nic = port->model_counter("rx_dropped");
+    const uint64_t unconfirmed = port->xstat("tx_unconfirmed_errors");
+    fmt::print(
+        "{} frames, {} faults: {} delivered, {} dropped by the NIC ({} missed), {} Rx errors, {} "
+        "refused by a full or failed Tx queue, {} Tx errors, {} queue recoveries\n",
+        traffic.made, faults, traffic.delivered, dropped_by_nic, stats.imissed, stats.ierrors,
+        received - accepted, stats.oerrors,
+        port->xstat("rx_recoveries") + port->xstat("tx_recoveries"));
+
+    EXPECT_EQ(traffic.damaged, 0U);
+    EXPECT_EQ(traffic.misordered, 0U);
+    EXPECT_GT(traffic.delivered, traffic.made / 2);
+    EXPECT_EQ(written + dropped_by_nic, traffic.made);
+    EXPECT_EQ(stats.imissed, port->model_counter("out_of_buffer"));
+    EXPECT_EQ(stats.ipackets, received);
+    EXPECT_GE(stats.ipackets + stats.ierrors, written);
+    // When a queue dies without a completion, nobody can know which of its last packets left.
+    EXPECT_EQ(stats.opackets + stats.oerrors - unconfirmed, accepted);
+    EXPECT_LE(traffic.delivered, stats.opackets);
+    EXPECT_GE(traffic.delivered + unconfirmed, stats.opackets);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Seeded, Soak,
+    testing::Values(SoakSetting{"mprq_en=1", "block=mixed,block_wrap=1,junk=1", 1},
+                    SoakSetting{"", "block=mixed,block_wrap=1,junk=1,fetch_early=1", 2},
+                    SoakSetting{"rxq_cqe_comp_en=0,rx_vec_en=0", "model=cx4", 3},
+                    SoakSetting{"mprq_en=1,mprq_log_stride_size=8,sq_db_nc=1",
+                                "model=cx6dx,block=9,block_fillers=1", 4}));
+
+}  // namespace
+}  // namespace strider::test
