@@ -21,6 +21,7 @@ subdir('processes')
 foreach name, sources : ethdev_suites
     program = executable(
         'test_' + name, sources,
+        cpp_pch: 'pch/ethdev_pch.h',
         link_whole: harness_lib,
         dependencies: harness_deps,
         override_options: test_options,

@@ -11,7 +11,6 @@ driver_sources = files(
     'link.cpp',
     'log.cpp',
     'memory/extent.cpp',
-    'memory/key_table.cpp',
     'memory/keys.cpp',
     'ops.cpp',
     'port.cpp',
@@ -20,17 +19,30 @@ driver_sources = files(
     'statistics.cpp',
 )
 subdir('flow')
+control_sources = driver_sources
+
+driver_sources = files('memory/key_table.cpp')
 subdir('rx')
 subdir('tx')
 
 driver_deps = [common_dep, dpdk_sdk_dep, rdmacm_dep, threads_dep]
-driver_objects = static_library(
-    'strider_objects', driver_sources,
+driver_parts = {
+    # It waits on firmware, so optimising it hard would only cost build time and size. At this
+    # level GCC 12 takes an empty std::optional for uninitialised.
+    'control': [control_sources, ['-O1', cpp.get_supported_arguments('-Wno-maybe-uninitialized')]],
     # DPDK's baseline -march implies tuning for a CPU on which wide loads had to be split.
     # GCC also packs neighbouring scalar stores into vectors, which takes more instructions.
-    cpp_args: ['-mtune=generic', '-fno-tree-slp-vectorize'],
-    dependencies: driver_deps,
-    gnu_symbol_visibility: 'inlineshidden',
-)
+    'data': [driver_sources, ['-mtune=generic', '-fno-tree-slp-vectorize']],
+}
+driver_objects = []
+foreach name, part : driver_parts
+    driver_objects += static_library(
+        'strider_' + name, part[0],
+        cpp_args: part[1],
+        dependencies: driver_deps,
+        cpp_pch: 'pch/driver_pch.h',
+        gnu_symbol_visibility: 'inlineshidden',
+    )
+endforeach
 # For tests that look inside the driver.
 driver_internals_dep = declare_dependency(link_with: driver_objects, dependencies: driver_deps)
