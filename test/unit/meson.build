@@ -6,6 +6,8 @@ common_unit_sources = files(
 driver_unit_sources = files(
     'devargs_test.cpp',
     'flow_test.cpp',
+    'junk_completions_property.cpp',
+    'junk_completions_test.cpp',
 )
 
 unit_programs = {}

@@ -46,6 +46,7 @@ private:
             const CompletionKind kind = kind_of(*cqe);
             if (kind == CompletionKind::kPacket) return true;
             if (kind == CompletionKind::kTitle && completions.open_block(*cqe)) [[likely]] {
+                queue_.counters->add(RxCounter::kCompressedBlocks);
                 queue_.title = queue_.decoder.title_of(*cqe);
                 if constexpr (Striding) queue_.title.header.packet.hash = cqe->rss_hash.host();
                 return true;

@@ -32,6 +32,7 @@ void MbufRing::init(std::span<const SegmentSource> segments, uint32_t wqes, rte_
     refill_threshold = std::clamp(wqes / 4, 1U, kRefillBatch);
     segment_count = segments.size();
     std::copy(segments.begin(), segments.end(), sources.begin());
+    first_key = key;
     keys = &table;
 
     const SegmentSource& head = sources[0];
@@ -117,7 +118,7 @@ uint32_t MbufRing::post_each(std::span<rte_mbuf*> heads) {
         ScalarLoops::post(uniform, heads, heads.data(), wq.entries + first);
         return heads.size();
     }
-    KeyCache cache{.table = keys};
+    KeyCache cache{.last = first_key, .table = keys};
     uint32_t count = 0;
     while (count < heads.size() && write_wqe(first + count, cache)) ++count;
     for (rte_mbuf* mbuf : heads.subspan(count)) rte_mbuf_raw_free(mbuf);

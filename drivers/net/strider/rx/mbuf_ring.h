@@ -35,6 +35,7 @@ struct MbufRing {
     UniformPool uniform;
     uint32_t segment_count;
     std::array<SegmentSource, kMaxReceiveSegments> sources;
+    KeyRange first_key;
     KeyTable* keys;
 
     // `storage` is zeroed, and holds wqes x segments pointers. `key` covers the whole of the first

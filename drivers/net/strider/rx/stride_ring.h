@@ -108,6 +108,7 @@ struct StrideRing {
 
             if (!fits || count.is_filler() || count.length() > span) [[unlikely]] {
                 broken |= !fits || !count.is_filler();
+                counters.add(RxCounter::kFillers, count.is_filler());
                 discard(mbuf, decoded);
                 if (!fits) continue;
             } else if (bytes <= quick_limit) {
