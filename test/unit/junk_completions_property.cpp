@@ -7,7 +7,9 @@
 #include <deque>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
+#include "drivers/net/strider/memory/extent.h"
 #include "drivers/net/strider/rx/buffers.h"
 
 namespace strider::test {
