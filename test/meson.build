@@ -15,4 +15,5 @@ subdir('support')
 subdir('unit')
 if is_variable('sim_dep')
     subdir('ethdev')
+    subdir('e2e')
 endif
