@@ -223,7 +223,7 @@ def testpmd_command(ports=1, driver="strider", devargs="", arguments=(), eal=NO_
 
 
 class Testpmd(Session):
-    """An interactive testpmd with a port on each NIC. Forwarding waits for cmd("start")."""
+    """An interactive testpmd with a port on each NIC. Forwarding waits for start()."""
 
     __test__ = False
     PROMPT = "testpmd> "
@@ -242,6 +242,10 @@ class Testpmd(Session):
             output += self.expect(self.PROMPT).partition("\n")[2]
         assert "Bad arguments" not in output and "Command not found" not in output, output
         return output
+
+    def start(self, mode="io"):
+        """Starts forwarding, and has testpmd wait rather than drop when a send ring is full."""
+        self.cmd("set burst tx delay 100 retry 100000", f"set fwd {mode} retry", "start")
 
     def stats(self, port=0):
         """The figures of "show port stats", by names such as "RX-packets"."""

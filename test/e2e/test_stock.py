@@ -63,7 +63,8 @@ def test_net_mlx5_forwards_captures_unchanged(testpmd, spec, options, devargs, r
                                               unused):
     frames = [frame for name in ETHERNET_CAPTURES for frame in read_frames(capture(name))] * 10
     pmd = testpmd(nics=[f"pad_short=0,{spec}"], options=options, driver="stock", devargs=devargs)
-    assert f"Burst mode: {rx_mode}" in pmd.cmd("show rxq info 0 0", "start")
+    assert f"Burst mode: {rx_mode}" in pmd.cmd("show rxq info 0 0")
+    pmd.start()
     assert pmd.forward(frames) == frames
     counters = pmd.quit()["nics"]["mlx5_0"]
     assert [name for name in used if counters[name] == 0] == []
