@@ -4,16 +4,23 @@ gtest_main_dep = [gtest_dep, dependency('gtest_main')]
 
 # Tests spend longer compiling than running.
 test_options = ['optimization=0']
+results_folder = meson.project_build_root() / 'results'
+python = find_program('/usr/bin/python3', 'python3')  # the one that has the distribution's modules
+pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 test_env = {
     'STRIDER_BUILD': meson.project_build_root(),
     'STRIDER_SOURCE': meson.project_source_root(),
-    'GTEST_OUTPUT': 'xml:' + meson.project_build_root() / 'results/',
+    'GTEST_OUTPUT': 'xml:' + results_folder + '/',
     'STRIDER_CAPTURES': meson.project_source_root() / '../shared/captures',
 }
 
 subdir('support')
 subdir('unit')
-if is_variable('sim_dep')
+subdir('arch')
+if get_option('driver')
+    subdir('fuzz')
+endif
+if get_option('driver') and get_option('tools')
     subdir('ethdev')
     subdir('e2e')
 endif

@@ -189,7 +189,7 @@ TEST_P(DeviceLoss, AnUnpluggedPortStaysSafeAndFreesEverything) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Port, DeviceLoss,
-                         testing::Values(Loss{"", ""}, Loss{"mprq_en=1", "reset_renames=1"},
+                         testing::Values(Loss{"", ""}, Loss{"mprq_en=1", "reset_name=rocep94s0"},
                                          Loss{"", "old_kernel=1"}));
 
 TEST_F(Link, ACallbackMayCloseItsOwnPort) {

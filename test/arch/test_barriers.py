@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Finds the barriers in the machine code, since no run on a model can show that one is missing."""
+
+import functools
+import os
+import re
+import subprocess
+
+import pytest
+
+ARM = os.environ["MACHINE"] == "aarch64"
+FENCE = "dsb st" if ARM else "sfence"
+
+
+@functools.cache
+def functions_of(variable):
+    """The instructions of each function of the file that the environment variable names."""
+    listing = subprocess.run(
+        [os.environ["OBJDUMP"], "-dC", "--no-show-raw-insn", "--no-addresses", os.environ[variable]],
+        capture_output=True, text=True, check=True).stdout
+    return {name: [" ".join(line.split()) for line in body.splitlines()]
+            for name, body in re.findall(r"^<(.+)>:\n((?:\t.*\n)+)", listing, re.MULTILINE)}
+
+
+def ordering_of(probe):
+    """The probe's barriers, with each run of loads or of stores between them as one word."""
+    steps = []
+    for instruction in functions_of("PROBES")[probe]:
+        if re.match(r"dmb|dsb|sfence", instruction):
+            step = instruction
+        elif re.match(r"st[rpu]" if ARM else r"v?mov\w* .*,[^,]*\(.*\)$", instruction):
+            step = "store"
+        elif re.match(r"ld[rpu]" if ARM else r"v?mov\w* .*\(.*\),", instruction):
+            step = "load"
+        else:
+            continue
+        if steps[-1:] != [step]:
+            steps.append(step)
+    return ", ".join(steps)
+
+
+def test_a_doorbell_follows_its_record_which_follows_the_wqes():
+    record = "dmb oshst, (load, )?store" if ARM else "store"
+    assert re.search(f"{record}, {FENCE}, (load, )?store$", ordering_of("probe_doorbell"))
+
+
+def test_blueflame_is_fenced_on_both_sides():
+    assert re.search(f"store, {FENCE}, .*store.*, {FENCE}", ordering_of("probe_blueflame"))
+
+
+@pytest.mark.parametrize("probe, barrier", [("write", "dmb oshst"), ("read", "dmb oshld"),
+                                            ("release", "dmb osh")])
+def test_each_dma_barrier_holds_the_compiler_back_and_on_arm_the_cpu(probe, barrier):
+    code = functions_of("PROBES")[f"probe_{probe}_barrier"]
+    assert any("0x11" in instruction for instruction in code)
+    assert ordering_of(f"probe_{probe}_barrier") == (f"store, {barrier}, store" if ARM else "store")
+
+
+def test_a_cqe_is_read_after_its_owner_and_before_it_is_given_back():
+    assert ordering_of("probe_poll") == ("load, dmb oshld, load" if ARM else "load")
+    assert ordering_of("probe_publish") == ("dmb osh, load, store" if ARM else "load, store")
+
+
+@pytest.mark.parametrize("queue, barriers", [
+    ("TxQueue", [FENCE] + ["dmb oshst"] * ARM),
+    ("RxQueue", ["dmb oshld", "dmb osh", "dmb oshst"] * ARM),
+])
+def test_every_burst_function_of_the_driver_has_its_barriers(queue, barriers):
+    bursts = {name: code for name, code in functions_of("DRIVER").items()
+              if re.search(rf"(scalar|avx2)_burst<.*>\(strider::{queue}&[^)]*\)$", name)}
+    assert len(bursts) >= 2
+    for name, code in bursts.items():
+        assert set(barriers) <= set(code), name
