@@ -3,4 +3,5 @@
 // This object, which strider.pc pulls in, is the reference.
 extern int strider_probe(void* device);
 
-int (*const strider_keep_driver)(void*) = strider_probe;
+// Weak, because Meson copies the object into each static library that depends on strider.
+__attribute__((weak)) int (*const strider_keep_driver)(void*) = strider_probe;
