@@ -214,8 +214,9 @@ void ReceiveQueue::fill_rest_of_wqe() {
     ++device_.counters.rx_fillers;
     Cqe entry{};
     store32(&entry[cqe::kUserIndex], layout.user_index);
-    take_strides(entry, layout.strides - next_stride_,
-                 kFillerFlag | (device_.undefined() & 0xffff));
+    // The vector path of net_mlx5 knows a filler only by its length of 0.
+    const uint32_t length = device_.settings.junk > 1 ? device_.undefined() & 0xffff : 0;
+    take_strides(entry, layout.strides - next_stride_, kFillerFlag | length);
     cq_->add_filler(entry);
 }
 

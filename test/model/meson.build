@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: BSD-3-Clause
+test_model = executable(
+    'test_model',
+    files(
+        'events_test.cpp',
+        'packets.cpp',
+        'receive_test.cpp',
+        'rig.cpp',
+        'rings.cpp',
+        'rules_test.cpp',
+        'send_test.cpp',
+        'steering_test.cpp',
+        'underlay_test.cpp',
+    ),
+    include_directories: root_include,
+    dependencies: [gtest_main_dep, sim_dep, ibverbs_dep, mlx5_dep, dependency('zlib')],
+    override_options: test_options,
+)
+test(
+    'model', sim_exe,
+    args: ['--', test_model, '--gtest_filter=-Trapped*'],
+    env: test_env,
+    timeout: 300,
+)
+test(
+    'model_trapped', sim_exe,
+    args: ['--trap-uar', '--', test_model, '--gtest_filter=Trapped*:Events.*:Send.Libmlx*'],
+    env: test_env,
+    timeout: 300,
+)
