@@ -23,7 +23,5 @@ endif
 if get_option('driver') and get_option('tools')
     subdir('ethdev')
     subdir('e2e')
-if is_variable('sim_dep')
-    subdir('ethdev')
     subdir('model')
 endif
