@@ -43,6 +43,9 @@ if get_option('tools')
     sim_exe = executable('strider-sim', kwargs: sim_launcher, link_depends: sim_lib, install: true)
     sim_dep = declare_dependency(link_with: sim_lib, include_directories: sim_include)
     subdir('app')
+    if get_option('driver')
+        executable('strider-info', kwargs: info_program)
+    endif
 endif
 if get_option('tests')
     subdir('test')

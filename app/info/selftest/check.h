@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One line of the self-test's report.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "app/info/selftest/rig.h"
+#include "common/error.h"
+
+namespace strider::info {
+
+enum class Links { kEthernet, kInfiniband, kBoth };
+
+struct Check {
+    const char* name;  // doc/unconfirmed.md refers to it
+    Links links;
+    const char* subject;
+    // Passes by returning, with anything worth knowing. Throws NotTried, or an Error to fail.
+    std::string (*run)(const Route& route);
+};
+
+std::vector<Check> receive_checks();
+std::vector<Check> transmit_checks();
+std::vector<Check> offload_checks();
+std::vector<Check> steering_checks();
+
+inline void needs(bool present, const char* feature) {
+    if (!present) throw NotTried{fmt::format("the NIC has no {}", feature)};
+}
+
+template <class... Values>
+void verify(bool holds, fmt::format_string<Values...> otherwise, Values&&... values) {
+    if (!holds) throw Error(EIO, fmt::format(otherwise, std::forward<Values>(values)...));
+}
+
+}  // namespace strider::info

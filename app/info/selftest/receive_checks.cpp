@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The receive rings and their completions.
+#include <rte_epoll.h>
+#include <rte_interrupts.h>
+
+#include <algorithm>
+
+#include "app/info/selftest/check.h"
+
+namespace strider::info {
+namespace {
+
+// Two laps of every ring.
+constexpr size_t kLapFrames = 2500;
+
+// Runs the scalar code and then the vector code, and names them.
+std::string in_both_modes(const Route& route, Setup setup,
+                          const std::function<void(const Rig&)>& trial) {
+    std::string modes;
+    for (const unsigned vector : {0, 1}) {
+        setup.devargs["rx_vec_en"] = vector;
+        const Rig rig(route, setup);
+        try {
+            trial(rig);
+        } catch (const Error& error) {
+            fail(error.code(), "%s: %s", rig.rx_mode().c_str(), error.what());
+        }
+        if (modes != rig.rx_mode()) modes += (modes.empty() ? "" : "; ") + rig.rx_mode();
+    }
+    return modes;
+}
+
+void echo_two_laps(const Rig& rig) {
+    rig.echo(rig.assorted_frames(kLapFrames));
+}
+
+Setup striding(const Route& route, Setup setup = {}) {
+    needs(route.can_receive.striding, "striding RQ");
+    setup.devargs["mprq_en"] = 1;
+    return setup;
+}
+
+// Strides of 256 bytes, so that packets span several, and fillers end the buffers.
+Setup small_strides(const Route& route) {
+    Setup setup = striding(route, {.devargs = {{"mprq_log_stride_size", 8}}});
+    if (route.can_receive.log_stride_count.min > 6) setup.rx_descriptors = 2048;
+    return setup;
+}
+
+// The NIC compresses when it likes, above all when small packets come faster than PCIe takes them.
+std::string compress(const Route& route, Setup setup) {
+    needs(route.can_receive.cqe_compression, "CQE compression");
+    setup.devargs["rxq_cqe_comp_en"] = 1;
+    return in_both_modes(route, setup, [](const Rig& rig) {
+        constexpr unsigned kMostRounds = 40;
+        const Frames small = rig.assorted_frames(kLapFrames, 128);
+        echo_two_laps(rig);
+        for (unsigned round = 0; round < kMostRounds; ++round) {
+            rig.echo(small, UINT8_MAX);
+            if (rig.receiver_xstat("rx_compressed_blocks") != 0) return;
+        }
+        throw NotTried{"every frame arrived, but the NIC chose to compress no completion"};
+    });
+}
+
+std::string check_cyclic(const Route& route) {
+    return in_both_modes(route, {}, echo_two_laps);
+}
+
+std::string check_scatter(const Route& route) {
+    const Setup setup{.rx_offloads = RTE_ETH_RX_OFFLOAD_SCATTER,
+                      .tx_offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS,
+                      .small_mbufs = true};
+    return in_both_modes(route, setup, [](const Rig& rig) {
+        const Arrivals arrivals = rig.echo(rig.assorted_frames(600));
+        verify(arrivals[1].mbuf.nb_segs > 1, "the longest frame came in one mbuf");
+    });
+}
+
+std::string check_striding(const Route& route) {
+    return in_both_modes(route, striding(route), echo_two_laps);
+}
+
+std::string check_stride_spans(const Route& route) {
+    return in_both_modes(route, small_strides(route), [](const Rig& rig) {
+        echo_two_laps(rig);
+        verify(rig.receiver_xstat("rx_fillers") != 0, "no filler ended a buffer");
+    });
+}
+
+std::string check_two_byte_shift(const Route& route) {
+    Setup setup = small_strides(route);
+    setup.devargs["mprq_two_byte_shift"] = 1;
+    return in_both_modes(route, setup, echo_two_laps);
+}
+
+std::string check_compressed_cyclic(const Route& route) {
+    needs(route.can_receive.mini_cqe_hash, "compressed CQEs with a hash");
+    return compress(route, {});
+}
+
+std::string check_compressed_striding(const Route& route) {
+    needs(route.can_receive.mini_cqe_stride_index, "compressed CQEs with a stride index");
+    return compress(route, striding(route)) + "; " + compress(route, small_strides(route));
+}
+
+std::string check_end_padding(const Route& route) {
+    needs(route.can_receive.end_padding, "end padding");
+    return in_both_modes(route, {.devargs = {{"rxq_pkt_pad_en", 1}}}, echo_two_laps);
+}
+
+std::string check_counter_wrap(const Route& route) {
+    const Rig rig(route, {});
+    const Frames frames = rig.assorted_frames(kLapFrames, 80);
+    size_t sent = 0;
+    for (; sent <= UINT16_MAX; sent += frames.size()) rig.echo(frames);
+    return fmt::format("{} frames", sent);
+}
+
+std::string check_full_ring(const Route& route) {
+    constexpr uint16_t kRing = 64;
+    const Rig rig(route, {.rx_descriptors = kRing});
+    const Frames frames = rig.assorted_frames(kRing + 8, 80);
+    rig.send(rig.packets(frames));
+    rte_eth_stats stats{};
+    const auto counted = [&] {
+        must(rte_eth_stats_get(rig.receiver(), &stats), "read the statistics");
+        return stats.imissed >= frames.size() - kRing;
+    };
+    const bool all_counted = wait_until(counted);
+    verify(all_counted, "imissed is {} after {} frames met a ring of {}", stats.imissed,
+           frames.size(), kRing);
+    const auto kept = std::span(frames).first(kRing);
+    rig.expect(kept);
+    rig.echo(kept.first(kRing / 4));
+    return "";
+}
+
+std::string check_rx_restart(const Route& route) {
+    std::vector<Setup> setups{Setup{}};
+    if (route.can_receive.striding) setups.push_back(striding(route));
+    for (const Setup& setup : setups) {
+        const Rig rig(route, setup);
+        for (const size_t count : {37, 300, 5}) {
+            rig.echo(rig.assorted_frames(count));
+            must(rte_eth_dev_rx_queue_stop(rig.receiver(), 0), "stop the Rx queue");
+            must(rte_eth_dev_rx_queue_start(rig.receiver(), 0), "start the Rx queue");
+        }
+        rig.echo(rig.assorted_frames(100));
+    }
+    return "";
+}
+
+std::string check_interrupts(const Route& route) {
+    const Rig rig(route, {.interrupts = true});
+    must(rte_eth_dev_rx_intr_ctl_q(rig.receiver(), 0, RTE_EPOLL_PER_THREAD, RTE_INTR_EVENT_ADD,
+                                   nullptr),
+         "watch the Rx queue");
+    // More armings than their 2-bit sequence number can count.
+    const Frames frames = rig.assorted_frames(6);
+    for (size_t i = 0; i < frames.size(); ++i) {
+        must(rte_eth_dev_rx_intr_enable(rig.receiver(), 0), "arm the Rx queue");
+        rig.send(rig.packets({&frames[i], 1}));
+        rte_epoll_event event{};
+        verify(rte_epoll_wait(RTE_EPOLL_PER_THREAD, &event, 1, 2 * kPatience) == 1,
+               "arming {} gave no interrupt", i + 1);
+        must(rte_eth_dev_rx_intr_disable(rig.receiver(), 0), "take the interrupt");
+        rig.expect({&frames[i], 1});
+    }
+    return "";
+}
+
+}  // namespace
+
+std::vector<Check> receive_checks() {
+    using enum Links;
+    // clang-format off
+    return {
+        {"rx-cyclic", kBoth, "frames of every size on a cyclic RQ", check_cyclic},
+        {"rx-scatter", kEthernet, "frames scattered over several mbufs", check_scatter},
+        {"rx-striding", kEthernet, "a striding RQ, copied and attached", check_striding},
+        {"rx-stride-spans", kEthernet, "frames that span strides, and fillers", check_stride_spans},
+        {"rx-two-byte-shift", kEthernet, "mprq_two_byte_shift=1", check_two_byte_shift},
+        {"rx-compressed", kEthernet, "compressed CQEs on a cyclic RQ", check_compressed_cyclic},
+        {"rx-compressed-striding", kEthernet, "compressed CQEs on a striding RQ", check_compressed_striding},
+        {"rx-end-padding", kEthernet, "rxq_pkt_pad_en=1", check_end_padding},
+        {"counter-wrap", kBoth, "the 16-bit counters of both rings wrap", check_counter_wrap},
+        {"rx-full-ring", kEthernet, "a full ring drops, counts and carries on", check_full_ring},
+        {"rx-restart", kEthernet, "an Rx queue goes through RESET, as in recovery", check_rx_restart},
+        {"rx-interrupts", kEthernet, "arming the CQ gives an interrupt", check_interrupts},
+    };
+    // clang-format on
+}
+
+}  // namespace strider::info

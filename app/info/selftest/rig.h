@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The driver, started on the ports under test so that it takes none but the test's own frames.
+#pragma once
+
+#include <rte_ethdev.h>
+#include <rte_flow.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "app/frames/frames.h"
+#include "common/capabilities.h"
+
+namespace strider::info {
+
+using traffic::Frame, traffic::Frames, traffic::FrameSpec;
+
+// How frames get from the sending port to the receiving one.
+struct Route {
+    std::string sender;    // devargs
+    std::string receiver;  // empty if the sender receives too
+    bool inside_nic;       // through lpbk_mode, as the wire brings nothing back
+    Capabilities can_send;
+    Capabilities can_receive;
+    uint32_t salt;  // picks the IP addresses, so that two self-tests do not meet
+};
+
+// What a check changes. The rest is the plainest mode, so that one fault fails few checks.
+struct Setup {
+    std::map<std::string, unsigned> devargs;
+    uint64_t rx_offloads = 0;
+    uint64_t tx_offloads = 0;
+    uint16_t rx_queues = 1;
+    uint16_t rx_descriptors = 1024;
+    bool small_mbufs = false;  // a third of the longest frame
+    bool interrupts = false;
+    bool own_rules = false;  // instead of one for each IP version, to queue 0
+};
+
+struct MbufFree {
+    void operator()(rte_mbuf* mbuf) const { rte_pktmbuf_free(mbuf); }
+};
+using Mbuf = std::unique_ptr<rte_mbuf, MbufFree>;
+using Mbufs = std::vector<Mbuf>;
+
+struct Arrival {
+    Frame bytes;
+    uint16_t queue;
+    rte_mbuf mbuf;  // a copy of the first segment's fields
+};
+using Arrivals = std::vector<Arrival>;
+
+// Thrown by a check that this NIC, or this route, does not allow.
+struct NotTried {
+    std::string reason;
+};
+
+// Throws an Error unless a DPDK call gave 0.
+void must(int result, const char* action);
+
+// Polls until the condition holds, or for this many milliseconds at the least.
+constexpr unsigned kPatience = 2000;
+bool wait_until(const std::function<bool()>& condition, unsigned milliseconds = kPatience);
+
+class Rig {
+public:
+    Rig(const Route& route, const Setup& setup);
+
+    uint16_t sender() const { return sender_.id; }
+    uint16_t receiver() const { return receiver_ ? receiver_->id : sender_.id; }
+    size_t longest_frame() const { return longest_frame_; }
+    uint64_t receiver_xstat(const char* name) const;
+    std::string rx_mode() const;
+    std::string tx_mode() const;
+
+    // The only addresses that a check may use.
+    FrameSpec spec(bool ipv6 = false) const;
+    // Frames of lengths spread from 60 bytes to the longest, each with its own payload.
+    Frames assorted_frames(size_t count, size_t longest = SIZE_MAX) const;
+
+    // A rule for this run's IP addresses, narrowed by `items`. Both lists go without their END.
+    rte_flow* add_rule(bool ipv6, std::vector<rte_flow_item> items,
+                       std::vector<rte_flow_action> actions, uint32_t priority = 0) const;
+
+    // A chain with segments of these lengths, and the rest in as few more as will hold it.
+    Mbuf packet(const Frame& frame, std::span<const size_t> segments = {}) const;
+    Mbufs packets(std::span<const Frame> frames) const;
+
+    void send(Mbufs mbufs, uint16_t burst = kBurst) const;
+    // Stops at `count` frames, or once patience has run out.
+    Arrivals collect(size_t count, unsigned milliseconds = kPatience) const;
+
+    // These throw an Error unless exactly the expected bytes arrive, in order.
+    Arrivals expect(std::span<const Frame> expected) const;
+    Arrivals exchange(Mbuf mbuf, std::span<const Frame> expected) const;
+    Arrivals echo(std::span<const Frame> frames, uint16_t burst = kBurst) const;
+
+    static constexpr uint16_t kBurst = 32;
+
+private:
+    struct PoolFree {
+        void operator()(rte_mempool* pool) const { rte_mempool_free(pool); }
+    };
+    using Pool = std::unique_ptr<rte_mempool, PoolFree>;
+
+    struct Device {
+        Device(const char* vdev, const std::string& port, const Setup& setup);
+        Device(const Device&) = delete;
+        Device& operator=(const Device&) = delete;
+        ~Device();
+
+        const char* name;
+        uint16_t id = 0;
+        uint16_t mtu = 0;
+        traffic::Mac mac{};
+    };
+
+    void start(const Device& device, const Setup& setup) const;
+    std::string error_counters() const;
+
+    const Route& route_;
+    uint16_t rx_queues_;
+    size_t longest_frame_ = 0;
+    Pool pool_;  // outlives the devices
+    Device sender_;
+    std::optional<Device> receiver_;
+};
+
+}  // namespace strider::info
