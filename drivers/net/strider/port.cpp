@@ -110,7 +110,6 @@ void Port::configure() {
         fail(ENOTSUP, "the kernel owns the link speed; set it with ethtool -s %s",
              netdev().name().c_str());
     }
-    if (wanted.lpbk_mode != 0) fail(ENOTSUP, "loopback mode is not supported");
     for (const auto& part : parts_) part->configure();
     apply_mtu(data().mtu);
 }

@@ -68,7 +68,7 @@ std::shared_ptr<ibv_rwq_ind_table> Destinations::table(WorkQueues queues) {
     });
 }
 
-// No self-loopback flag is set, so the port does not hear its own frames.
+// The port hears its own frames only with lpbk_mode, and then only unicast, as in net_mlx5.
 ibv_qp* Destinations::create_hash_qp(const HashSettings& settings) const {
     auto [entries, hash_fields, key, tunnel] = settings;
     ibv_qp_init_attr_ex attributes{
@@ -81,10 +81,11 @@ ibv_qp* Destinations::create_hash_qp(const HashSettings& settings) const {
                          .rx_hash_key = key.data(),
                          .rx_hash_fields_mask = hash_fields}};
     mlx5dv_qp_init_attr extras{};
-    if (tunnel) {
-        extras.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
-        extras.create_flags = MLX5DV_QP_CREATE_TUNNEL_OFFLOADS;
+    if (tunnel) extras.create_flags |= MLX5DV_QP_CREATE_TUNNEL_OFFLOADS;
+    if (port_.data().dev_conf.lpbk_mode != 0) {
+        extras.create_flags |= MLX5DV_QP_CREATE_TIR_ALLOW_SELF_LOOPBACK_UC;
     }
+    if (extras.create_flags != 0) extras.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
     return created(mlx5dv_create_qp(port_.context(), &attributes, &extras), "create a hash QP");
 }
 
