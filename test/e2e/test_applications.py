@@ -1,0 +1,239 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Debian's l2fwd, l3fwd and Open vSwitch, unmodified, on strider."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Ether
+
+import harness
+
+APPLICATIONS = harness.SOURCE / "build/applications"
+PEER = "02:00:00:00:00:99"
+STRIDING = pytest.mark.parametrize("devargs", ["mprq_en=0", "mprq_en=1"])
+
+pytestmark = pytest.mark.skipif(not (APPLICATIONS / "dpdk-version").exists(),
+                                reason="run tools/fetch-applications build/applications")
+
+
+def mac_of(nic):
+    return f"02:00:00:00:00:{nic + 1:02x}"
+
+
+def start_example(session, name, devargs, arguments):
+    vdevs = [f"--vdev=net_strider{nic},ibdev=mlx5_{nic},{devargs}" for nic in (0, 1)]
+    command = [APPLICATIONS / name, "--no-huge", "-m512", "--no-shconf", "--no-telemetry",
+               "--no-pci", harness.unpinned_lcores(1), *vdevs, "--", "-p3", *arguments]
+    example = session(harness.with_driver(command), nics=["", ""])
+    example.expect("entering main loop")
+    return example
+
+
+def stop_example(example):
+    example.child.sendintr()
+    assert example.wait() == 0, example.log
+    assert [example.counters(nic)["live_objects"] for nic in (0, 1)] == [0, 0]
+
+
+@STRIDING
+def test_l2fwd_swaps_ports_and_rewrites_addresses(session, devargs):
+    l2fwd = start_example(session, "l2fwd", devargs, ["-q2", "-T0"])
+    packets = [IP(id=number) / UDP() / os.urandom(18 + number * 7) for number in range(200)]
+    for nic, far in [(0, 1), (1, 0)]:
+        l2fwd.inject([Ether(src=PEER, dst=mac_of(nic)) / packet for packet in packets], nic)
+        header = Ether(src=mac_of(far), dst=f"02:00:00:00:00:{far:02x}")
+        assert l2fwd.sent(len(packets), far) == [bytes(header / packet) for packet in packets]
+    stop_example(l2fwd)
+
+
+@pytest.mark.parametrize("devargs, lookup", [("mprq_en=0", ["--lookup=lpm"]),
+                                             ("mprq_en=1", ["--lookup=fib"]),
+                                             ("mprq_en=0", ["--lookup=em", "--parse-ptype"])])
+def test_l3fwd_routes_by_destination(session, devargs, lookup):
+    queues = "--config=(0,0,0),(0,1,0),(1,0,0)"
+    l3fwd = start_example(session, "l3fwd", devargs, [queues, *lookup])
+
+    def packets(port, ttl):
+        """These fit the built-in route to that port, in each kind of table."""
+        four = IP(src=f"198.18.{port}.1", dst=f"198.18.{port}.0", ttl=ttl)
+        six = IPv6(src=f"2001:200:0:{port}::1", dst=f"2001:200:0:{port}::")
+        return [header / UDP(sport=9, dport=9) / (b"x" * size)
+                for size in range(18, 1400, 97) for header in (four, six)]
+
+    # l3fwd sends what it cannot route back where it came from.
+    for nic, far in [(0, 1), (1, 0)]:
+        l3fwd.inject([Ether(src=PEER, dst=mac_of(nic)) / packet for packet in packets(far, 64)],
+                     nic)
+        header = Ether(src=mac_of(far), dst=f"02:00:00:00:00:{far:02x}")
+        expected = [bytes(header / packet) for packet in packets(far, 63)]
+        assert sorted(l3fwd.sent(len(expected), far)) == sorted(expected)
+    stop_example(l3fwd)
+
+
+def output_of(command, **keywords):
+    done = subprocess.run([str(word) for word in command], text=True, timeout=harness.TIMEOUT,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **keywords)
+    assert done.returncode == 0, f"{command}: {done.stdout}"
+    return done.stdout
+
+
+class Host:
+    """The network namespace of a process."""
+
+    def __init__(self, pid, address):
+        self.pid, self.address = pid, address
+        self.enter = ["nsenter", f"--net=/proc/{pid}/ns/net"]
+
+    def run(self, line):
+        return output_of([*self.enter, *line.split()])
+
+    def plug_in(self, interface):
+        self.run(f"ip address add {self.address}/24 dev {interface}")
+        self.run(f"ip link set {interface} up")
+
+    def ping(self, other, size=56):
+        """Waits for three answers to unfragmented packets."""
+        self.run(f"ping -c3 -i0.05 -w{harness.TIMEOUT - 10} -Mdo -s{size} {other.address}")
+
+    def stream_to(self, other):
+        """Sends 4 MB by TCP, none of which may arrive with a bad checksum."""
+        with subprocess.Popen([*other.enter, "iperf3", "--server", "--one-off"],
+                              stdout=subprocess.DEVNULL) as server:
+            try:
+                harness.wait_for(lambda: other.run("ss -Hltn"), "iperf3 to listen")
+                result = json.loads(self.run(f"iperf3 --json -n4M -w128K -c {other.address}"))
+            finally:
+                server.kill()
+        assert result["end"]["sum_received"]["bytes"] > 3_000_000
+        counters = json.loads(other.run("nstat --json --ignore --noupdate --zeros"))["kernel"]
+        assert counters["TcpInCsumErrors"] == counters["IpExtInCsumErrors"] == 0
+
+
+class Switch(harness.Session):
+    """ovs-vswitchd in a network namespace of its own, with all its files in one folder."""
+
+    def __init__(self, folder, database, settings):
+        self.database = database
+        self.vsctl("--no-wait", "init", "--", "set", "Open_vSwitch", ".",
+                   *(f"other_config:{setting}" for setting in [
+                       "dpdk-init=true", "per-port-memory=true", "pmd-maxsleep=500",
+                       "dpdk-extra=--no-huge -m 768 --no-shconf --no-telemetry --no-pci",
+                       *settings]))
+        command = [APPLICATIONS / "ovs-vswitchd", "-vsyslog:off", "-vconsole:off", "--log-file",
+                   "--pidfile", "--disable-system", "--disable-system-route"]
+        super().__init__(folder, harness.with_driver(command), env=database.environment,
+                         nics=["tap=wire0", "tap=wire1"], record=False)
+        self.host = Host(self.child.pid, "192.0.2.100")
+        self.vsctl("add-br", "br0", "--", "set", "Bridge", "br0", "datapath_type=netdev")
+
+    def command_line(self, command):
+        return ["unshare", "--net", *super().command_line(command)]
+
+    def tool(self, name, *arguments):
+        return output_of([APPLICATIONS / name, f"--timeout={harness.TIMEOUT - 10}", *arguments],
+                         env={**os.environ, **self.database.environment}).strip()
+
+    def vsctl(self, *arguments):
+        return self.tool("ovs-vsctl", "--no-syslog", *arguments)
+
+    def get(self, nic, column):
+        return self.vsctl("get", "Interface", f"port{nic}", column)
+
+    def add_port(self, nic, devargs):
+        self.vsctl("add-port", "br0", f"port{nic}", "--", "set", "Interface", f"port{nic}",
+                   "type=dpdk", "options:n_rxq=2",
+                   f'options:dpdk-devargs="net_strider{nic},ibdev=mlx5_{nic},{devargs}"')
+        assert self.get(nic, "error") == "[]", self.own_log()
+
+    def own_log(self):
+        return (self.database.folder / "ovs-vswitchd.log").read_text()
+
+    def stop(self):
+        self.tool("ovs-appctl", "exit", "--cleanup")
+        assert self.wait() == 0, self.log + self.own_log()
+
+
+class Database:
+    def __init__(self, folder, start):
+        folder.mkdir()
+        self.folder = folder
+        self.environment = {f"OVS_{kind}DIR": str(folder)
+                            for kind in ("RUN", "LOG", "DB", "SYSCONF")}
+        output_of([APPLICATIONS / "ovsdb-tool", "create", folder / "conf.db",
+                   APPLICATIONS / "vswitch.ovsschema"])
+        start([APPLICATIONS / "ovsdb-server", "-vsyslog:off", "-vconsole:off",
+               "--remote=punix:db.sock"], env={**os.environ, **self.environment})
+        harness.wait_for((folder / "db.sock").exists, "ovsdb-server")
+
+
+@pytest.fixture
+def background():
+    """background(command) starts a process that ends with the test."""
+    processes = []
+
+    def start(command, **keywords):
+        processes.append(subprocess.Popen(command, **keywords))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture
+def network(root, tmp_path, background, sessions):
+    """network(devargs, settings) gives a switch, and a host on the wire of each of its ports."""
+    def build(devargs, settings=()):
+        switch = Switch(tmp_path / "model", Database(tmp_path / "ovs", background), settings)
+        sessions.append(switch)
+        hosts = []
+        for nic in (0, 1):
+            holder = background(["unshare", "--net", "sleep", "infinity"])
+            harness.wait_for(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
+            hosts.append(Host(holder.pid, f"192.0.2.{nic + 1}"))
+            switch.host.run(f"ip link set wire{nic} netns {holder.pid}")
+            hosts[nic].plug_in(f"wire{nic}")
+            switch.add_port(nic, devargs)
+        return switch, *hosts
+    return build
+
+
+@STRIDING
+def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network, devargs):
+    switch, left, right = network(devargs)
+    left.ping(right)
+    left.stream_to(right)
+    assert switch.get(0, "link_state") == "up"
+    harness.wait_for(lambda: int(switch.get(0, "statistics:rx_bytes")) > 3_000_000, "statistics")
+
+    for nic, host in enumerate([left, right]):
+        switch.vsctl("set", "Interface", f"port{nic}", "mtu_request=4000")
+        assert switch.get(nic, "mtu") == "4000", switch.own_log()
+        host.run(f"ip link set wire{nic} mtu 4000")
+    left.ping(right, size=4000 - 28)
+
+    switch.vsctl("del-port", "port1")
+    assert switch.counters(1)["live_objects"] == 0
+    switch.add_port(1, devargs)
+    assert switch.get(1, "mtu") == "1500"
+    right.run("ip link set wire1 mtu 1500")
+    right.stream_to(left)
+    switch.stop()
+
+
+def test_ovs_has_the_nic_segment_what_the_kernel_sends(network):
+    switch, left, right = network("mprq_en=0", ["userspace-tso-enable=true"])
+    # The bridge's own interface is the only one here that hands over whole segments.
+    switch.host.plug_in("br0")
+    switch.host.stream_to(right)
+    counters = switch.counters(1)
+    assert 0 < counters["wqe_tso"] < counters["tx_frames"] / 2
+    left.stream_to(right)
+    switch.stop()

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""strider-info: the listing, its diagnoses, and the self-test."""
+
+import json
+import re
+import shlex
+
+import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import ARP, Dot1Q, Ether
+
+import harness
+
+INFO = harness.BUILD / "strider-info"
+
+
+@pytest.fixture
+def info(run):
+    """info(arguments, nics, status) gives the JSON."""
+    def call(arguments=(), nics=("",), status=0, **keywords):
+        done = run([INFO, "--json", *arguments], nics=nics, status=status, record=False, **keywords)
+        return json.loads(done.stdout)
+    return call
+
+
+def with_result(report, result):
+    return {check["name"] for check in report["checks"] if check["result"] == result}
+
+
+def test_lists_each_kind_of_port(info):
+    report = info(nics=["numa=1", "model=cx4,vf=1,striding=0,tso=0", "link=ib,child=0x12"])
+    first, second, infiniband, child = report["ports"]
+    assert first.pop("index") not in (None, second["index"])
+    assert first == {
+        "name": "mlx5_0", "port": 1, "pci": "0000:5e:00.0", "pci_id": "1017",
+        "virtual_function": False, "firmware": "16.35.2000", "netdev": "enp94s0",
+        "link_layer": "Ethernet", "mtu": 1500, "link": "up", "numa_node": 1,
+        "capabilities": {"striding": True, "compression": True, "empw": True, "tso": True,
+                         "checksums": True, "min_inline": 0, "ece": False},
+        "vdev": "net_strider0,ibdev=mlx5_0", "problems": []}
+    assert second["virtual_function"]
+    assert second["capabilities"] == {**first["capabilities"], "striding": False, "empw": False,
+                                      "tso": False, "min_inline": 18}
+    assert (infiniband["link_layer"], infiniband["netdev"]) == ("InfiniBand", "ib2")
+    assert child["vdev"] == "net_strider3,iface=ib2.8012"
+    assert info(nics=["model=cx6dx"])["ports"][0]["capabilities"]["ece"]
+
+
+def test_the_listed_options_start_testpmd(run):
+    listing = run([INFO, "5F:00.0"], nics=["", ""]).stdout
+    assert listing.startswith("mlx5_1\n") and "min_inline=0" in listing
+    options = shlex.split(re.search(r"EAL options +(.*)", listing)[1])
+    testpmd = ["dpdk-testpmd", *harness.NO_HUGEPAGES, harness.unpinned_lcores(), *options, "--",
+               "--no-mlockall", "--total-num-mbufs=4096"]
+    assert "Port 0: 02:00:00:00:00:02" in run(harness.with_driver(testpmd), nics=["", ""]).stdout
+
+
+@pytest.mark.parametrize("name", ["MLX5_1", "enp95s0", "0000:5f:00.0"])
+def test_a_port_has_three_names(info, name):
+    assert [port["name"] for port in info([name], nics=["", ""])["ports"]] == ["mlx5_1"]
+
+
+@pytest.mark.parametrize("spec, codes, fix", [
+    ("net_raw=0", ["no_net_raw"], "CAP_NET_RAW"),
+    ("link=ib,net_raw=0", ["no_net_raw"], "CAP_NET_RAW"),
+    ("memlock=8388608", ["memlock"], "ulimit -l"),
+    ("up=0", ["netdev_down"], "ip link set enp94s0 up"),
+    ("up=0,memlock=8388608,net_raw=0", ["netdev_down", "memlock", "no_net_raw"], "NET_RAW"),
+    ("link=ib,grh_required=1", ["needs_grh"], "GRH"),
+    ("link=ib,underlay_errno=einval", ["refused"], "underlay QP"),
+])
+def test_diagnoses_a_port_and_still_lists_it(info, spec, codes, fix):
+    port, = info(nics=[spec], status=1)["ports"]
+    assert [problem["code"] for problem in port["problems"]] == codes
+    assert fix in port["problems"][-1]["message"]
+    assert port["firmware"] == "16.35.2000" and port["capabilities"]["checksums"]
+    if "net_raw" in spec:
+        assert port["capabilities"]["min_inline"] is None
+
+
+def test_diagnoses_a_container_without_device_nodes(info, run):
+    report = info(nics=["dev_nodes=0"], status=1)
+    assert (report["ports"], report["problems"][0]["code"]) == ([], "no_device_node")
+    assert "PROBLEM: the NIC has no node" in run([INFO], nics=["dev_nodes=0"], status=1).stdout
+
+
+@pytest.mark.parametrize("vendor, code", [("0x8086", "no_nic"), ("0x15b3", "no_kernel_driver")])
+def test_diagnoses_a_machine_without_rdma_devices(run, tmp_path, vendor, code):
+    device = tmp_path / "sys/bus/pci/devices/0000:01:00.0"
+    device.mkdir(parents=True)
+    (device / "vendor").write_text(vendor + "\n")
+    done = run(["env", f"SYSFS_PATH={tmp_path}/sys", INFO, "--json"], nics=["old_kernel=1"],
+               status=1)
+    assert json.loads(done.stdout)["problems"][0]["code"] == code
+
+
+def test_turns_a_peers_ip_address_into_its_mac_address(info, run):
+    nics = ["link=ib,ip=10.0.0.1/24,neighbour=10.0.0.2/7/0x550,path_sl=3"]
+    assert run([INFO, "--peer", "10.0.0.2"], nics=nics).stdout == "02:00:05:50:00:07\n"
+    assert info(["--peer", "10.0.0.2", "ib0"], nics) == {
+        "address": "10.0.0.2", "mac": "02:00:05:50:00:07", "qpn": 0x550, "lid": 7,
+        "service_level": 3}
+
+
+@pytest.mark.parametrize("arguments, nics, status, cause", [
+    ("--selftest", ["", ""], 1, "name one of: mlx5_0 mlx5_1"),
+    ("eth9", [""], 1, "no mlx5 port has iface=eth9"),
+    ("--selftest mlx5_0 enp94s0", [""], 1, "name a port once"),
+    ("--selftest mlx5_0 mlx5_1", ["", "link=ib"], 1, "the other InfiniBand"),
+    ("--selftest --check speed", [""], 1, "no check called speed"),
+    ("--selftest", ["net_raw=0"], 1, "CAP_NET_RAW"),
+    ("--selftest", ["up=0"], 1, "enp94s0 is down"),
+    ("--peer 10.0.0.2", [""], 1, "not an IPoIB interface"),
+    ("--peer 10.0.0", ["link=ib"], 1, "10.0.0"),
+    ("--peer 10.0.0.9", ["link=ib,ip=10.0.0.1/24"], 1, "10.0.0.9"),
+    ("--check rss", [""], 2, "--check needs --selftest"),
+    ("--verbose", [""], 2, "usage:"),
+])
+def test_refuses_with_the_cause(run, arguments, nics, status, cause):
+    done = run([INFO, *arguments.split()], nics=nics, status=status)
+    assert cause in done.stderr and done.stdout == ""
+
+
+def test_selftest_passes_and_leaves_other_traffic_alone(session):
+    shell = session(["sh", "-c", '"$0" --selftest; echo "status $?"; read -r line', INFO],
+                    record=False)
+    settings = shell.run_inside(["ip", "-details", "link", "show", "enp94s0"])
+    own, peer = "02:00:00:00:00:01", "02:00:00:00:00:99"
+    others = [Ether(src=peer, dst=own) / IP(src="198.18.0.1", dst="198.19.0.1") / UDP(),
+              Ether(src=peer, dst=own) / Dot1Q(vlan=5) / IPv6(src="::2", dst="::1") / UDP(),
+              Ether(src=peer, dst="ff:ff:ff:ff:ff:ff") / ARP(hwsrc=peer, psrc="192.0.2.1")]
+    shell.expect(r"pass +loopback .*inside the NIC")
+    injected = while_steering = 0
+    for name in ["rx-cyclic", "rx-striding", "rx-end-padding", "tx-send"]:
+        shell.expect(name)
+        shell.inject(others)
+        injected += len(others)
+        while_steering += shell.counters()["live_flows"] > 0
+        assert shell.run_inside(["ip", "-details", "link", "show", "enp94s0"]) == settings
+    shell.expect("status 0")
+    assert re.search(r"\b0 failed, 0 not tried", shell.log), shell.log
+    counters = shell.counters()
+    assert while_steering > 0 and counters["rx_to_kernel"] == injected
+    assert counters["live_objects"] == 0
+    for used in ["wqe_empw", "wqe_tso", "wqe_nop", "rx_strided", "rx_compressed", "inline_bytes"]:
+        assert counters[used] > 0
+    shell.child.sendline()
+    assert shell.wait() == 0
+
+
+@pytest.mark.parametrize("nics, ports, way, not_tried", [
+    (["wire=mlx5_1,model=cx4,vf=1", "model=cx6dx"], ["mlx5_0", "mlx5_1"], "over the cable",
+     {"tx-empw", "tx-empw-inline"}),
+    (["wire=loop,block=0,striding=0,tunnels=0,swp=0"], [], "over the wire, which is looped",
+     {"rx-compressed", "rx-compressed-striding", "rx-striding", "rx-stride-spans",
+      "rx-two-byte-shift", "tx-vxlan", "tx-gre", "tx-geneve", "tx-software-parser", "rss-inner"}),
+    (["link=ib"], [], "inside the NIC", set()),
+])
+def test_selftest_takes_each_way_back_and_says_what_it_could_not_try(info, nics, ports, way,
+                                                                     not_tried):
+    report = info(["--selftest", *ports], nics, options=["--seed", "5"])
+    assert report["checks"][0]["detail"] == way
+    assert with_result(report, "not tried") == not_tried
+
+
+@pytest.mark.parametrize("fault, fails, passes", [
+    ("tso_sequence", "tx-tso", "tx-checksums"),
+    ("tx_checksum", "tx-checksums", "rx-checksums"),
+    ("rx_checksum", "rx-checksums", "tx-checksums"),
+    ("stride_data", "rx-striding", "rx-scatter"),
+    ("rss_hash", "rss", "flow-mark"),
+    ("empw_loss", "tx-empw", "tx-chains"),
+    ("mini_length", "rx-compressed", "rx-scatter"),
+])
+def test_selftest_fails_a_misbehaving_nic(info, fault, fails, passes):
+    report = info(["--selftest", "--check", fails, "--check", passes], [f"misbehave={fault}"], 1)
+    assert with_result(report, "fail") == {fails}
+    assert with_result(report, "pass") == {"loopback", passes}
+
+
+def test_selftest_fails_without_a_cable(info):
+    report = info(["--selftest", "mlx5_0", "mlx5_1"], ["", ""], 1)
+    assert (with_result(report, "fail"), with_result(report, "pass")) == ({"loopback"}, set())
