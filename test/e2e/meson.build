@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Each test_NAME.py. By hand: /usr/bin/python3 -m pytest test/e2e/test_NAME.py
 e2e_suites = [
+    'applications',
+    'info',
     'stock',
 ]
 
