@@ -159,10 +159,11 @@ class Session(Model):
 
     def expect(self, pattern):
         """Reads up to a regular expression, and gives what came before it."""
-        found = self.child.expect([pattern, pexpect.EOF, pexpect.TIMEOUT])
+        patterns = [pattern, pexpect.EOF, pexpect.TIMEOUT]
+        found = self.child.expect(patterns)
         text = self.child.before.replace("\r", "")
         self.log += text + (self.child.after if isinstance(self.child.after, str) else "")
-        assert found == 0, f"no {pattern!r} in:\n{self.log}"
+        assert patterns[found] == pattern, f"no {pattern!r} in:\n{self.log}"
         return text
 
     def wait(self):
