@@ -13,6 +13,7 @@ harness_lib = static_library(
 
 # Each folder adds its name and sources: ethdev_suites += {'rx': files(...)}.
 ethdev_suites = {}
+subdir('rx')
 subdir('flow')
 subdir('port')
 subdir('soak')

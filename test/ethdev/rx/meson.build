@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: BSD-3-Clause
+ethdev_suites += {'rx': files('packets_test.cpp', 'queues_test.cpp')}

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the receive tests share: the kinds of ring, and traffic for them.
+#pragma once
+
+#include <random>
+
+#include "test/ethdev/harness.h"
+
+namespace strider::test {
+
+// The parameter is the devargs that choose the ring.
+class EachRing : public PortTestWith<std::string> {
+protected:
+    bool strides() const { return GetParam().find("mprq_en=1") != std::string::npos; }
+    TestPort& probe_ring(const std::string& spec = "", const std::string& devargs = "") {
+        return probe(GetParam() + (devargs.empty() ? "" : "," + devargs), spec);
+    }
+};
+
+inline const auto kBothRings = testing::Values("mprq_en=0", "mprq_en=1");
+
+inline Frames frames_of_lengths(size_t count, size_t shortest, size_t longest, uint32_t seed = 1) {
+    std::mt19937 random(seed);
+    Frames frames;
+    while (frames.size() < count) {
+        const size_t length = shortest + random() % (longest - shortest + 1);
+        frames.push_back(make_frame({.length = length, .seed = uint32_t(random())}));
+    }
+    return frames;
+}
+
+// In batches that any ring of the tests can hold.
+inline void expect_passes(const TestPort& port, const Frames& frames, size_t batch = 50) {
+    for (size_t first = 0; first < frames.size(); first += batch) {
+        const Frames some(&frames[first], &frames[0] + std::min(first + batch, frames.size()));
+        port.arrive(some);
+        ASSERT_TRUE(port.receive_frames() == some) << "in the batch from frame " << first;
+    }
+}
+
+inline std::string burst_mode(const TestPort& port) {
+    rte_eth_burst_mode mode{};
+    REQUIRE(rte_eth_rx_burst_mode_get(port.id, 0, &mode));
+    return mode.info;
+}
+
+inline bool is_lent(const Mbuf& mbuf) {
+    return RTE_MBUF_HAS_EXTBUF(mbuf) != 0;
+}
+
+}  // namespace strider::test
