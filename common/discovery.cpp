@@ -37,6 +37,12 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
     return {fs::directory_iterator(folder, missing), fs::directory_iterator()};
 }
 
+bool is_mlx5(ibv_device* device, const fs::path& bus_folder) {
+    const std::string mellanox = "0x15b3";
+    // A sub-function is on the auxiliary bus, which has no vendor.
+    return mlx5dv_is_supported(device) && read_value(bus_folder / "vendor", mellanox) == mellanox;
+}
+
 // Representors are called pf0vf1, pf0sf1, pf0 or c1pf0vf1; the uplink is p0.
 bool is_representor(const fs::path& netdev) {
     return read_value<std::string>(netdev / "phys_port_name", "").find("pf") != std::string::npos;
@@ -76,7 +82,7 @@ std::vector<Candidate> list_candidates() {
                                  .bus_folder = folder,
                                  .numa_node = read_value(folder / "numa_node", -1),
                                  .port = uint8_t(port)},
-                                mlx5dv_is_supported(device)};
+                                is_mlx5(device, folder)};
             const std::vector<fs::path> netdevs = netdevs_of(folder, port);
             if (netdevs.empty()) candidates.push_back(candidate);
             for (const fs::path& netdev : netdevs) {

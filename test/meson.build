@@ -20,8 +20,10 @@ subdir('arch')
 if get_option('driver')
     subdir('fuzz')
 endif
+if get_option('tools')
+    subdir('model')
+endif
 if get_option('driver') and get_option('tools')
     subdir('ethdev')
     subdir('e2e')
-    subdir('model')
 endif

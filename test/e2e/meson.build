@@ -6,15 +6,10 @@ e2e_suites = [
     'stock',
 ]
 
-# Debian's own, since the first python3 on PATH may lack its modules.
-python = find_program('/usr/bin/python3', required: false, disabler: true)
 foreach name : e2e_suites
     test(
         'e2e_' + name, python,
-        args: [
-            '-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', files(f'test_@name@.py'),
-            '--junitxml', meson.project_build_root() / f'results/e2e_@name@.xml',
-        ],
+        args: [pytest_args, f'--junitxml=@results_folder@/e2e_@name@.xml', files(f'test_@name@.py')],
         env: test_env,
         timeout: 600,
     )

@@ -3,6 +3,7 @@
 
 #include <rte_errno.h>
 #include <rte_malloc.h>
+#include <rte_mbuf_dyn.h>
 
 #include <chrono>
 #include <mutex>
@@ -274,6 +275,10 @@ int main(int argc, char** argv) {
     if (rte_eal_init(int(arguments.size()), const_cast<char**>(arguments.data())) < 0) return 1;
     sched_setaffinity(0, sizeof cpus, &cpus);  // EAL's pinning would crowd parallel runs
     strider::test::capture_log();
+    // What DPDK allocates once and for all must not look like the first test's leak.
+    uint64_t owner = 0;
+    rte_eth_dev_owner_new(&owner);
+    rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr);
     const int result = RUN_ALL_TESTS();
     rte_eal_cleanup();
     return result;

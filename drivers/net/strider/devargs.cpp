@@ -89,10 +89,14 @@ const Devarg& find_devarg(const std::string& key) {
     if (name == "representor") {
         fail(ENOTSUP, "representor: strider cannot drive switchdev representors; use the PF or VF");
     }
+    // A key that was cut short is near to the one that it begins.
+    const auto distance = [&](std::string_view known) {
+        return std::pair(edit_distance(name, known.substr(0, name.size())),
+                         edit_distance(name, known));
+    };
     const Devarg& nearest =
-        *std::min_element(std::begin(kDevargs), std::end(kDevargs), [&](auto& a, auto& b) {
-            return edit_distance(name, a.name) < edit_distance(name, b.name);
-        });
+        *std::min_element(std::begin(kDevargs), std::end(kDevargs),
+                          [&](auto& a, auto& b) { return distance(a.name) < distance(b.name); });
     if (name != nearest.name) {
         fail(EINVAL, "unknown devarg \"%s\"; the nearest is %s", key.c_str(), nearest.name);
     }

@@ -11,13 +11,14 @@ namespace {
 class EventLog {
 public:
     explicit EventLog(uint16_t port, std::function<void(rte_eth_event_type)> act = {})
-        : port_(port), act_(std::move(act)) {
+        : act_(std::move(act)) {
         for (const auto type : kTypes)
             REQUIRE(rte_eth_dev_callback_register(port, type, note, this));
     }
     ~EventLog() {
         for (const auto type : kTypes) {
-            while (rte_eth_dev_callback_unregister(port_, type, note, this) == -EAGAIN) continue;
+            while (rte_eth_dev_callback_unregister(RTE_ETH_ALL, type, note, this) == -EAGAIN)
+                continue;
         }
     }
 
@@ -37,7 +38,6 @@ private:
         return 0;
     }
 
-    uint16_t port_;
     std::function<void(rte_eth_event_type)> act_;
     std::array<std::atomic<int>, RTE_ETH_EVENT_MAX> counts_{};
 };

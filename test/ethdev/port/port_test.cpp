@@ -62,7 +62,8 @@ TEST_F(Probe, NamesTheCauseAndTheFixInOneLine) {
         {"net_raw=0", "ibdev=mlx5_0", "raw-packet", "CAP_NET_RAW"},
         {"memlock=1", "ibdev=mlx5_0", "cannot create", "ulimit -l"},
         {"representor=1", "ibdev=mlx5_0", "representor", "use the PF or VF"},
-        {"vendor=0x8086", "ibdev=mlx5_0", "mlx5", "mlx5_0"},
+        {"vendor=0x8086", "ibdev=mlx5_0", "mlx5_0 is not an NVIDIA", "the only kind"},
+        {"up=0,net_admin=0", "ibdev=mlx5_0", "enp94s0 is down", "ip link set enp94s0 up"},
     };
     for (const auto& [spec, devargs, cause, fix] : cases) {
         REQUIRE(strider_sim_replace("mlx5_0", spec));
