@@ -47,6 +47,14 @@ if get_option('tools')
         executable('strider-info', kwargs: info_program)
     endif
 endif
+if get_option('tools') and get_option('driver')
+    executable('strider-example', 'app/example/main.cpp', dependencies: strider_dep)
+    # It reads the TSC and flushes cache lines.
+    if host_machine.cpu_family() == 'x86_64'
+        subdir('app/bench')
+        executable('strider-bench', kwargs: bench_program, install: true)
+    endif
+endif
 if get_option('tests')
     subdir('test')
 endif

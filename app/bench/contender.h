@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One side of a row on its NIC, ready to run.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "app/bench/options.h"
+#include "app/bench/workload.h"
+
+namespace strider::bench {
+
+enum class Side : uint8_t { kOurs, kPeer };
+
+class Contender {
+public:
+    // Prepares the NIC and the pools. The driver is not touched until open().
+    Contender(const Options& options, const Case& work, const Entrant& entrant, Side side);
+
+    void open();
+    void cable_to(Contender& other);
+
+    // Whole laps of every ring, so that work which a driver puts off is always in the run.
+    Meter run(Meter meter = Meter());
+    // One lap, to take the caches back from the other side.
+    void warm_up();
+    // Compares every byte of a run, and checks that it took the path that the row names.
+    void verify();
+    void run_one_batch();
+
+    Wire& wire() { return *wire_; }
+    void set_cold(bool cold) { cold_ = cold; }
+    [[nodiscard]] uint64_t counter(const char* name) const;
+    [[nodiscard]] size_t mbuf_bytes_held() const;
+    [[nodiscard]] std::string mode() const { return workload_->mode(); }
+
+private:
+    void run_packets(Meter& meter, uint32_t packets, bool verify);
+
+    Case work_;
+    Entrant entrant_;
+    unsigned index_;
+    bool on_model_;
+    std::string nic_;
+    std::string pci_;
+    bool cold_ = false;
+    std::vector<Pool> pools_;
+    std::unique_ptr<Workload> workload_;
+    std::unique_ptr<Wire> wire_;
+};
+
+// Packets in one lap of every ring of the case.
+uint32_t lap_size(const Case& work);
+uint32_t run_size(const Case& work);
+
+}  // namespace strider::bench

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// strider-bench: starts a process for each pass, and reports their figures.
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "app/bench/callgrind.h"
+#include "app/bench/failure.h"
+#include "app/bench/passes.h"
+#include "app/bench/report.h"
+
+namespace strider::bench {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+class ScratchFolder {
+public:
+    ScratchFolder() : path_(fs::absolute(fs::temp_directory_path() / "strider-bench-XXXXXX")) {
+        if (mkdtemp(path_.data()) == nullptr) fail("cannot make {}: {}", path_, strerror(errno));
+    }
+    ScratchFolder(const ScratchFolder&) = delete;
+    ~ScratchFolder() {
+        std::error_code ignored;
+        fs::remove_all(path_, ignored);
+    }
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+private:
+    std::string path_;
+};
+
+Words wanted_passes(const Options& options) {
+    Words passes;
+    if (options.measures.contains("warm") || options.measures.contains("cold")) {
+        passes.emplace_back("ticks");
+    }
+    for (const char* pass : {"instructions", "bus", "footprint"}) {
+        if (options.measures.contains(pass)) passes.emplace_back(pass);
+    }
+    return passes;
+}
+
+Words pass_command(const Options& options, const std::string& pass, const std::string& folder) {
+    const fs::path self = fs::read_symlink("/proc/self/exe");
+    Words words;
+    if (options.on_model()) {
+        words = {self.parent_path() / "strider-sim", "--nic", "model=cx5", "--nic", "model=cx5"};
+        if (pass == "bus") words.emplace_back("--trap-uar");
+        words.emplace_back("--");
+    }
+    if (pass == "instructions") {
+        const Words callgrind = callgrind_command(folder);
+        words.insert(words.end(), callgrind.begin(), callgrind.end());
+    }
+    words.insert(words.end(), {self, "--pass", pass, "--folder", folder});
+    return words;
+}
+
+bool run_to_end(Words words) {
+    std::vector<char*> argv;
+    for (std::string& word : words) argv.push_back(word.data());
+    argv.push_back(nullptr);
+    pid_t child = 0;
+    if (const int error = posix_spawn(&child, argv[0], nullptr, nullptr, argv.data(), environ)) {
+        fail("cannot run {}: {}", words[0], strerror(error));
+    }
+    int status = 0;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+bool run_benchmark(const Options& options, const Words& arguments) {
+    // Refused now, rather than after minutes of work.
+    if (!options.json.empty() && !std::ofstream(options.json, std::ios::app)) {
+        fail("cannot write {}: {}", options.json, strerror(errno));
+    }
+    if (!options.profiles.empty()) fs::create_directories(options.profiles);
+
+    const ScratchFolder scratch;
+    Figures figures;
+    bool sound = true;
+    for (const std::string& pass : wanted_passes(options)) {
+        Words command = pass_command(options, pass, scratch.path());
+        command.insert(command.end(), arguments.begin(), arguments.end());
+        if (!run_to_end(command)) {
+            fmt::print(stderr, "strider-bench: the {} pass FAILED\n", pass);
+            sound = false;
+        }
+        figures.load(figures_path(scratch.path(), pass));
+    }
+    if (!figures.all().empty()) print_report(options, figures);
+    if (sound && figures.all().empty()) fail("these rows have none of these measures");
+    if (!options.json.empty()) write_report(options, figures);
+    return sound;
+}
+
+}  // namespace
+}  // namespace strider::bench
+
+int main(int argc, char** argv) {
+    using namespace strider::bench;
+    int status = 2;
+    try {
+        const Words arguments(argv + 1, argv + argc);
+        const Options options = parse_options(argc, argv);
+        status = 1;
+        return (options.pass.empty() ? run_benchmark(options, arguments) : run_pass(options)) ? 0
+                                                                                              : 1;
+    } catch (const std::exception& error) {
+        fmt::print(stderr, "strider-bench: {}\n", error.what());
+        return status;
+    }
+}

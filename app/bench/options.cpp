@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/bench/options.h"
+
+#include <getopt.h>
+#include <rte_pci.h>
+#include <sched.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+#include "app/bench/failure.h"
+
+namespace strider::bench {
+namespace {
+
+constexpr const char* kUsage = R"(usage: strider-bench [OPTION...]
+Compares strider with DPDK's net_mlx5 ("stock"), on two modelled NICs or two cabled ports.
+
+  --rows LIST             rows or groups (headline, further, verbs); default: all
+  --list                  print the rows
+  --measures LIST         of warm, cold, instructions, bus, footprint; default: all
+  --runs N                timed runs of each side for each figure; default: 60
+  --first-setting         try only the setting of stock that usually wins
+  --devargs LIST          more devargs, for strider alone
+  --max-simd-bitwidth N   64, 128, 256 or 512, for both drivers
+  --cpu N                 run on this CPU
+  --huge                  use hugepages (1 GB of them)
+  --ports PCI,PCI         no model: strider drives the first port and stock the second
+  --json FILE             write every figure, and the targets
+  --profiles FOLDER       keep callgrind's output, as ROW.strider.out and ROW.peer-N.out
+
+The exit status is 1 if a row could not be measured or gave wrong packets.
+)";
+
+constexpr std::array kMeasures{"warm", "cold", "instructions", "bus", "footprint"};
+
+std::vector<std::string> split(const std::string& list) {
+    std::vector<std::string> words;
+    std::istringstream stream(list);
+    for (std::string word; std::getline(stream >> std::ws, word, ',');) words.push_back(word);
+    if (words.empty()) fail("an empty list was given");
+    return words;
+}
+
+bool same_word(const std::string& typed, const std::string& name) {
+    return strcasecmp(typed.c_str(), name.c_str()) == 0;
+}
+
+unsigned number(const char* option, std::string_view text, unsigned least, unsigned most) {
+    unsigned value = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    if (error != std::errc{} || end != text.end() || value < least || value > most) {
+        fail("--{} takes a number from {} to {}, not '{}'", option, least, most, text);
+    }
+    return value;
+}
+
+bool runs_on_hardware(const Row& row) {
+    return row.group != Group::kVerbs && row.work.nic.empty();
+}
+
+std::vector<const Row*> pick_rows(const std::string& list, bool on_model) {
+    std::set<const Row*> picked;
+    for (const std::string& word : split(list)) {
+        bool known = false;
+        for (const Row& row : all_rows()) {
+            const bool named = same_word(word, row.name);
+            if (!named && !same_word(word, "all") && !same_word(word, name_of(row.group))) continue;
+            if (!on_model && !runs_on_hardware(row)) {
+                if (named || same_word(word, "verbs")) fail("{} runs only on the model", word);
+                continue;
+            }
+            known = true;
+            picked.insert(&row);
+        }
+        if (!known) fail("there is no row '{}'; --list prints them", word);
+    }
+    return {picked.begin(), picked.end()};
+}
+
+std::set<std::string> pick_measures(const std::string& list, bool on_model) {
+    std::set<std::string> picked;
+    for (const std::string& word : split(list)) {
+        const auto* found = std::find_if(kMeasures.begin(), kMeasures.end(),
+                                         [&](const char* name) { return same_word(word, name); });
+        if (found == kMeasures.end()) fail("there is no measure '{}'; --help lists them", word);
+        if (!on_model && !same_word(word, "warm")) fail("{} is measured only on the model", word);
+        picked.insert(*found);
+    }
+    return picked;
+}
+
+std::vector<std::string> pci_addresses(const std::string& list) {
+    std::vector<std::string> ports;
+    for (const std::string& word : split(list)) {
+        rte_pci_addr address{};
+        if (rte_pci_addr_parse(word.c_str(), &address) != 0) {
+            fail("--ports: '{}' is not a PCI address such as 0000:5e:00.0", word);
+        }
+        std::array<char, PCI_PRI_STR_SIZE> name{};
+        rte_pci_device_name(&address, name.data(), name.size());
+        ports.emplace_back(name.data());
+    }
+    if (ports.size() != 2 || ports[0] == ports[1]) fail("--ports takes two different ports");
+    return ports;
+}
+
+[[noreturn]] void list_rows() {
+    for (const Row& row : all_rows()) {
+        fmt::print("{:<20}{:<10}{}\n", row.name, name_of(row.group), row.title);
+    }
+    std::exit(0);
+}
+
+}  // namespace
+
+Options parse_options(int argc, char** argv) {
+    constexpr std::array kLongOptions{
+        option{"rows", 1, nullptr, 'r'},     option{"list", 0, nullptr, 'l'},
+        option{"measures", 1, nullptr, 'm'}, option{"runs", 1, nullptr, 'n'},
+        option{"devargs", 1, nullptr, 'd'},  option{"first-setting", 0, nullptr, '1'},
+        option{"cpu", 1, nullptr, 'c'},      option{"max-simd-bitwidth", 1, nullptr, 's'},
+        option{"huge", 0, nullptr, 'H'},     option{"ports", 1, nullptr, 'p'},
+        option{"json", 1, nullptr, 'j'},     option{"profiles", 1, nullptr, 'P'},
+        option{"pass", 1, nullptr, 'W'},     option{"folder", 1, nullptr, 'F'},
+        option{"help", 0, nullptr, 'h'},     option{}};
+    Options options;
+    std::string rows = "all";
+    const char* measures = nullptr;
+    for (int key; (key = getopt_long(argc, argv, "h", kLongOptions.data(), nullptr)) != -1;) {
+        switch (key) {
+            case 'r': rows = optarg; break;
+            case 'l': list_rows();
+            case 'm': measures = optarg; break;
+            case 'n': options.runs = number("runs", optarg, 1, 100'000); break;
+            case 'd': options.devargs = optarg; break;
+            case '1': options.first_setting = true; break;
+            case 'c': options.cpu = int(number("cpu", optarg, 0, CPU_SETSIZE - 1)); break;
+            case 's':
+                options.max_simd_bitwidth = number("max-simd-bitwidth", optarg, 64, 512);
+                if (!std::has_single_bit(options.max_simd_bitwidth)) {
+                    fail("--max-simd-bitwidth takes 64, 128, 256 or 512, not {}", optarg);
+                }
+                break;
+            case 'H': options.huge = true; break;
+            case 'p': options.ports = pci_addresses(optarg); break;
+            case 'j': options.json = optarg; break;
+            case 'P': options.profiles = optarg; break;
+            case 'W': options.pass = optarg; break;
+            case 'F': options.folder = optarg; break;
+            case 'h': fmt::print("{}", kUsage); std::exit(0);
+            default: fail("--help lists the options");
+        }
+    }
+    if (optind < argc) fail("'{}' is not an option; rows are picked with --rows", argv[optind]);
+    options.rows = pick_rows(rows, options.on_model());
+    if (measures != nullptr) {
+        options.measures = pick_measures(measures, options.on_model());
+    } else {
+        options.measures.insert(kMeasures.begin(),
+                                options.on_model() ? kMeasures.end() : kMeasures.begin() + 1);
+    }
+    return options;
+}
+
+}  // namespace strider::bench

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/bench/passes.h"
+
+#include <malloc.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_malloc.h>
+#include <sched.h>
+#include <strider/sim.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "app/bench/callgrind.h"
+#include "app/bench/contender.h"
+#include "app/bench/failure.h"
+#include "app/bench/figures.h"
+
+namespace strider::bench {
+namespace {
+
+using Samples = std::vector<double>;
+using Statistic = double (*)(Samples);
+
+double best(Samples samples) {
+    return *std::min_element(samples.begin(), samples.end());
+}
+
+double median(Samples samples) {
+    std::sort(samples.begin(), samples.end());
+    return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+// A driver pays for what freeing its mbufs costs above plain ones, and never earns from it.
+double charged(double burst, double free, double plain_free) {
+    return burst + std::max(0.0, free - plain_free);
+}
+
+struct Timings {
+    Samples burst;
+    Samples free;
+
+    void add(const Meter& meter) {
+        if (meter.packets() == 0) return;
+        burst.push_back(meter.ticks_per_packet(Phase::kBurst));
+        free.push_back(meter.ticks_per_packet(Phase::kFree));
+    }
+    [[nodiscard]] double total(Statistic statistic, const Timings& plain) const {
+        if (burst.empty()) fail("no packet arrived in time to be measured");
+        return charged(statistic(burst), statistic(free),
+                       plain.free.empty() ? 0 : statistic(plain.free));
+    }
+};
+
+size_t heap_bytes() {
+    const struct mallinfo2 libc = mallinfo2();
+    size_t bytes = libc.uordblks + libc.hblkhd;
+    for (unsigned index = 0; index < rte_socket_count(); ++index) {
+        rte_malloc_socket_stats heap{};
+        rte_malloc_get_socket_stats(rte_socket_id_by_idx(index), &heap);
+        bytes += heap.heap_allocsz_bytes;
+    }
+    return bytes;
+}
+
+// Our side of a row against one setting of its peer, both open at once.
+class Match {
+public:
+    Match(const Options& options, const Row& row, size_t setting, Figures& figures)
+        : options_(options),
+          row_(row),
+          setting_(setting),
+          figures_(figures),
+          ours_(options, row.work, row.ours, Side::kOurs),
+          peer_(options, row.work, row.peers[setting], Side::kPeer) {
+        ours_.open();
+        peer_.open();
+        if (!options.on_model()) {
+            ours_.cable_to(peer_);
+            peer_.cable_to(ours_);
+        }
+        if (row.work.job == Job::kReceive) plain_ = make_plain_free_workload(row.work);
+    }
+
+    void verify() {
+        ours_.verify();
+        peer_.verify();
+    }
+
+    void time(const std::string& measure) {
+        Timings ours;
+        Timings peer;
+        Timings plain;
+        const auto take_turn = [&](Contender& contender, Timings& timings) {
+            contender.set_cold(measure == "cold");
+            contender.warm_up();
+            timings.add(contender.run());
+        };
+        for (unsigned run = 0; run < options_.runs; ++run) {
+            if (run % 2 == 0) take_turn(ours_, ours);
+            take_turn(peer_, peer);
+            if (run % 2 == 1) take_turn(ours_, ours);
+            if (plain_) plain.add(free_plain_mbufs(Meter()));
+        }
+        record(measure, ours.total(best, plain), peer.total(best, plain));
+        record(measure + "_median", ours.total(median, plain), peer.total(median, plain));
+    }
+
+    void count_instructions() {
+        const double plain = plain_ ? per_packet(free_plain_mbufs(Meter(Phase::kFree)), "") : 0;
+        const auto count = [&](Contender& contender, const std::string& name) {
+            const double burst = per_packet(contender.run(Meter(Phase::kBurst)), name);
+            if (!plain_) return burst;
+            return charged(burst, per_packet(contender.run(Meter(Phase::kFree)), name + ".free"),
+                           plain);
+        };
+        const double ours = count(ours_, "strider");
+        record("instructions", ours, count(peer_, fmt::format("peer-{}", setting_ + 1)));
+    }
+
+    void count_bus_work() {
+        constexpr std::array kCounters{"doorbells", "pcie_reads", "pcie_writes", "pcie_bytes"};
+        const auto count = [&](Contender& contender) {
+            Samples counts;
+            for (const char* name : kCounters) counts.push_back(double(contender.counter(name)));
+            const auto packets = double(contender.run().packets());
+            for (size_t index = 0; index < kCounters.size(); ++index) {
+                counts[index] =
+                    (double(contender.counter(kCounters[index])) - counts[index]) / packets;
+            }
+            return counts;
+        };
+        const Samples ours = count(ours_);
+        const Samples peer = count(peer_);
+        for (size_t index = 0; index < kCounters.size(); ++index) {
+            record(kCounters[index], ours[index], peer[index]);
+        }
+    }
+
+private:
+    Meter free_plain_mbufs(Meter meter) {
+        Meter unused;
+        Wire& wire = ours_.wire();
+        const uint32_t batches = run_size(row_.work) / batch_size(row_.work);
+        for (uint32_t batch = 0; batch < batches; ++batch) plain_->run_batch(unused, wire, false);
+        for (uint32_t batch = 0; batch < batches; ++batch) plain_->run_batch(meter, wire, false);
+        return meter;
+    }
+
+    double per_packet(const Meter& counted, const std::string& name) {
+        const bool keep = !name.empty() && !options_.profiles.empty();
+        const std::string profile =
+            keep ? fmt::format("{}/{}.{}.out", options_.profiles, row_.name, name) : "";
+        return double(take_instruction_count(options_.folder, profile)) / double(counted.packets());
+    }
+
+    void record(const std::string& measure, double ours, double peer) {
+        const Entrant& entrant = row_.peers[setting_];
+        figures_.add({row_.name, measure, ours, peer, entrant.devargs, ours_.mode(), peer_.mode()});
+    }
+
+    const Options& options_;
+    const Row& row_;
+    size_t setting_;
+    Figures& figures_;
+    Contender ours_;
+    Contender peer_;
+    std::unique_ptr<Workload> plain_;
+};
+
+// What one more queue takes: DPDK's heap, libc's, and the mbufs that wait in an Rx ring.
+double bytes_per_queue(const Options& options, Case work, const Entrant& entrant, Side side) {
+    const auto bytes_with = [&](uint16_t queues) {
+        work.queues = queues;
+        Contender contender(options, work, entrant, side);
+        const auto before = double(heap_bytes());
+        contender.open();
+        contender.warm_up();
+        const size_t held = work.job == Job::kReceive ? contender.mbuf_bytes_held() : 0;
+        return double(heap_bytes() + held) - before;
+    };
+    bytes_with(2);  // Libraries allocate some things once.
+    return (bytes_with(4) - bytes_with(2)) / 2;
+}
+
+void measure_start(const Options& options, const Row& row, Figures& figures) {
+    const std::array entrants{row.ours, row.peers.front()};
+    std::array<Samples, 2> microseconds;
+    std::array<double, 2> commands{};
+    for (unsigned run = 0; run < 2 * std::min(options.runs, 9U); ++run) {
+        const unsigned side = run % 2;
+        Contender contender(options, row.work, entrants[side], Side(side));
+        const auto start = std::chrono::steady_clock::now();
+        contender.open();
+        contender.run_one_batch();
+        const auto taken = std::chrono::steady_clock::now() - start;
+        microseconds[side].push_back(std::chrono::duration<double, std::micro>(taken).count());
+        commands[side] = double(contender.counter("commands"));
+    }
+    figures.add({row.name, "start_us", best(microseconds[0]), best(microseconds[1])});
+    figures.add({row.name, "start_commands", commands[0], commands[1]});
+}
+
+void measure_footprint(const Options& options, const Row& row, Figures& figures) {
+    if (times_start(row)) measure_start(options, row, figures);
+    if (!weighs_queues(row)) return;
+    figures.add({row.name, "queue_bytes", bytes_per_queue(options, row.work, row.ours, Side::kOurs),
+                 bytes_per_queue(options, row.work, row.peers.front(), Side::kPeer)});
+}
+
+void measure_row(const Options& options, const Row& row, Figures& figures) {
+    const auto wanted = [&](const char* measure) { return options.measures.contains(measure); };
+    if (options.pass == "footprint") return measure_footprint(options, row, figures);
+    if (options.pass == "bus" && row.work.job == Job::kEmptyPoll) return;
+    for (size_t setting = 0; setting < (options.first_setting ? 1 : row.peers.size()); ++setting) {
+        Match match(options, row, setting, figures);
+        match.verify();
+        if (options.pass == "instructions") match.count_instructions();
+        if (options.pass == "bus") match.count_bus_work();
+        if (options.pass != "ticks") continue;
+        if (wanted("warm")) match.time("warm");
+        if (wanted("cold")) match.time("cold");
+        match.verify();
+    }
+}
+
+void start_dpdk(const Options& options) {
+    // Allowing only an address where no NIC can be leaves every probe to the rows.
+    std::vector<std::string> words{"strider-bench", "-a", "0000:00:00.0", "--no-telemetry",
+                                   "--log-level=*:error"};
+    words.push_back(fmt::format("--lcores=0@{}", options.cpu >= 0 ? options.cpu : sched_getcpu()));
+    if (options.huge) {
+        words.emplace_back("--in-memory");
+    } else {
+        words.insert(words.end(), {"--no-huge", "-m", "512", "--no-shconf"});
+    }
+    if (options.max_simd_bitwidth != 0) {
+        words.push_back(fmt::format("--force-max-simd-bitwidth={}", options.max_simd_bitwidth));
+    }
+    std::vector<char*> argv;
+    argv.reserve(words.size());
+    for (std::string& word : words) argv.push_back(word.data());
+    if (rte_eal_init(int(argv.size()), argv.data()) < 0) {
+        fail("DPDK did not start: {}", rte_strerror(rte_errno));
+    }
+}
+
+}  // namespace
+
+std::string figures_path(const std::string& folder, const std::string& pass) {
+    return fmt::format("{}/{}.json", folder, pass);
+}
+
+bool run_pass(const Options& options) {
+    if (options.on_model()) strider_sim_set_stepped(1);
+    start_dpdk(options);
+    Figures figures;
+    bool sound = true;
+    size_t started = 0;
+    for (const Row* row : options.rows) {
+        fmt::print(stderr, "{} {}/{}: {}\n", options.pass, ++started, options.rows.size(),
+                   row->name);
+        try {
+            Figures with_row = figures;
+            measure_row(options, *row, with_row);
+            figures = with_row;
+        } catch (const std::exception& error) {
+            fmt::print(stderr, "strider-bench: row {} FAILED: {}\n", row->name, error.what());
+            sound = false;
+        }
+        figures.save(figures_path(options.folder, options.pass));
+    }
+    return sound;
+}
+
+}  // namespace strider::bench

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "app/bench/rows.h"
+
+#include <rte_ethdev.h>
+
+#include <array>
+
+namespace strider::bench {
+namespace {
+
+using enum Job;
+using Peers = std::vector<Entrant>;
+
+constexpr uint64_t kFastFree = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+constexpr uint64_t kChains = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+constexpr uint64_t kTxChecksums =
+    RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM;
+constexpr uint64_t kTso = RTE_ETH_TX_OFFLOAD_TCP_TSO | kTxChecksums | kChains;
+constexpr uint64_t kRxOffloads = RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_RSS_HASH;
+
+constexpr const char* kInfiniband = "link=ib";
+constexpr const char* kInline = "txqs_min_inline=0";
+constexpr const char* kNoInline = "txqs_min_inline=64";
+constexpr const char* kStrides =
+    "mprq_en=1,rxqs_min_mprq=1,mprq_log_stride_num=6,mprq_log_stride_size=11,"
+    "mprq_max_memcpy_len=128";
+
+// Stock's candidate settings. The first of each list is the one that usually wins.
+Peers stock(std::initializer_list<const char*> settings) {
+    Peers peers;
+    for (const char* devargs : settings) peers.push_back({Engine::kStock, devargs});
+    return peers;
+}
+Peers vector_or_scalar() {
+    return stock({"rx_vec_en=1", "rx_vec_en=0"});
+}
+Peers compressed_or_not() {
+    return stock({"rxq_cqe_comp_en=1", "rxq_cqe_comp_en=0"});
+}
+Peers any_receive() {
+    return stock({"rx_vec_en=1,rxq_cqe_comp_en=1", "rx_vec_en=1,rxq_cqe_comp_en=0",
+                  "rx_vec_en=0,rxq_cqe_comp_en=1", "rx_vec_en=0,rxq_cqe_comp_en=0"});
+}
+// Stock's vector code receives nothing when it is asked for fewer than four packets.
+Peers scalar_receive() {
+    return stock({"rx_vec_en=0,rxq_cqe_comp_en=0", "rx_vec_en=0,rxq_cqe_comp_en=1"});
+}
+Peers any_send() {
+    return stock({"txq_mpw_en=1", "txq_mpw_en=0"});
+}
+Peers any_inline() {
+    return stock({"txq_mpw_en=1", "txq_mpw_en=1,txq_inline_mpw=128", "txq_mpw_en=0"});
+}
+
+struct Line {
+    const char* name;
+    const char* title;
+    Case work;
+    Peers peers;
+};
+
+// clang-format off
+std::vector<Line> headline() {
+    return {
+        {"rx", "Rx 64 B, compressed", {.witness = "rx_compressed"}, vector_or_scalar()},
+        {"rx-plain", "Rx 64 B, plain CQEs", {.devargs = "rxq_cqe_comp_en=0"}, vector_or_scalar()},
+        {"striding", "Striding Rx 64 B", {.devargs = kStrides, .witness = "rx_strided"},
+         any_receive()},
+        {"striding-1500", "Striding Rx 1500 B, zero-copy",
+         {.length = 1500, .devargs = kStrides, .witness = "rx_strided"}, any_receive()},
+        {"tx", "Tx 64 B, fast free", {.job = kSend, .tx_offloads = kFastFree}, any_send()},
+        {"tx-checksum", "Tx 64 B, checksums, no fast free",
+         {.job = kSend, .tx_offloads = kTxChecksums}, any_send()},
+        {"tx-inline", "Tx 64 B, inlined",
+         {.job = kSend, .tx_offloads = kFastFree, .devargs = kInline, .witness = "inline_bytes"},
+         any_inline()},
+        {"tso", "TSO, 8 x 1460 B",
+         {.job = kSend, .length = 1514, .mbufs = 9, .tx_offloads = kTso, .witness = "wqe_tso"},
+         any_send()},
+        {"forward", "Forwarding 64 B", {.job = kForward, .tx_offloads = kFastFree},
+         compressed_or_not()},
+        {"forward-imix", "Forwarding IMIX",
+         {.job = kForward, .length = kImix, .tx_offloads = kFastFree}, compressed_or_not()},
+    };
+}
+
+std::vector<Line> further() {
+    return {
+        {"rx-block-8", "Rx, compressed blocks of 8",
+         {.nic = "block=8", .witness = "rx_compressed"}, vector_or_scalar()},
+        {"rx-block-mixed", "Rx, blocks of mixed lengths",
+         {.nic = "block=mixed", .witness = "rx_compressed"}, vector_or_scalar()},
+        {"rx-offloads", "Rx, checksums and RSS hash", {.rx_offloads = kRxOffloads},
+         compressed_or_not()},
+        {"rx-burst-1", "Rx, bursts of 1", {.burst = 1}, scalar_receive()},
+        {"rx-burst-8", "Rx, bursts of 8", {.burst = 8}, any_receive()},
+        {"rx-burst-64", "Rx, bursts of 64", {.burst = 64}, compressed_or_not()},
+        {"rx-empty", "Rx, an empty poll", {.job = kEmptyPoll}, any_receive()},
+        {"rx-16-queues", "Rx, 16 queues", {.queues = 16, .rx_offloads = kRxOffloads},
+         compressed_or_not()},
+        {"tx-burst-1", "Tx, bursts of 1", {.job = kSend, .burst = 1, .tx_offloads = kFastFree},
+         any_send()},
+        {"tx-burst-8", "Tx, bursts of 8", {.job = kSend, .burst = 8, .tx_offloads = kFastFree},
+         any_send()},
+        {"tx-burst-64", "Tx, bursts of 64", {.job = kSend, .burst = 64, .tx_offloads = kFastFree},
+         any_send()},
+        {"tx-chains", "Tx, chains of 3 mbufs",
+         {.job = kSend, .length = 384, .mbufs = 3, .tx_offloads = kChains}, any_send()},
+        {"tx-two-pools", "Tx, two pools in a burst", {.job = kSend, .pools = 2}, any_send()},
+        {"tx-combining", "Tx, write-combining doorbell",
+         {.job = kSend, .tx_offloads = kFastFree, .devargs = "sq_db_nc=0"}, any_send()},
+        {"tx-cx4", "Tx on ConnectX-4",
+         {.job = kSend, .tx_offloads = kFastFree, .nic = "model=cx4"}, stock({""})},
+        {"tx-16-queues", "Tx, 16 queues",
+         {.job = kSend, .queues = 16, .tx_offloads = kFastFree, .devargs = kNoInline}, any_send()},
+        {"forward-cx4", "Forwarding on ConnectX-4",
+         {.job = kForward, .tx_offloads = kFastFree, .nic = "model=cx4"}, compressed_or_not()},
+        {"forward-striding", "Forwarding IMIX, striding",
+         {.job = kForward, .length = kImix, .devargs = kStrides, .witness = "rx_strided"},
+         any_receive()},
+        {"forward-16-queues", "Forwarding, 16 queues, inlined",
+         {.job = kForward, .queues = 16, .rx_offloads = kRxOffloads, .tx_offloads = kFastFree,
+          .devargs = kInline, .witness = "inline_bytes"}, compressed_or_not()},
+    };
+}
+
+std::vector<Row> against_verbs() {
+    using enum Engine;
+    const Case send{.job = kSend, .witness = "wqe_send"};
+    const Case datagrams{.job = kSend, .tx_offloads = kFastFree, .witness = "wqe_underlay"};
+    const Entrant ipoib{kStrider, "ib_qkey=0x0b1b", kInfiniband};
+    const Entrant ipoib_post{kPostSend, "", kInfiniband};
+    return {
+        {"builder-wr", "Builder against ibv_wr_*", Group::kVerbs, send, {kBuilder},
+         {{kWorkRequests}}},
+        {"builder-post", "Builder against ibv_post_send", Group::kVerbs, send, {kBuilder},
+         {{kPostSend}}},
+        {"ipoib-builder", "IPoIB builder against ibv_post_send", Group::kVerbs, datagrams,
+         {kBuilder, "", kInfiniband}, {ipoib_post}},
+        {"ipoib-post", "IPoIB Tx against ibv_post_send", Group::kVerbs, datagrams, ipoib,
+         {ipoib_post}, 0.5},
+        {"ipoib-ethernet", "IPoIB Tx against our Ethernet SEND", Group::kVerbs,
+         {.job = kSend, .tx_offloads = kFastFree}, ipoib, {{kStrider, "txq_mpw_en=0"}}, 1.5},
+    };
+}
+// clang-format on
+
+std::vector<Row> make_rows() {
+    std::vector<Row> rows;
+    const auto add = [&](Group group, const std::vector<Line>& lines) {
+        for (const Line& line : lines) {
+            rows.push_back({line.name, line.title, group, line.work, {}, line.peers});
+        }
+    };
+    add(Group::kHeadline, headline());
+    add(Group::kFurther, further());
+    for (const Row& row : against_verbs()) rows.push_back(row);
+    return rows;
+}
+
+}  // namespace
+
+const std::vector<Row>& all_rows() {
+    static const std::vector<Row> rows = make_rows();
+    return rows;
+}
+
+bool weighs_queues(const Row& row) {
+    return row.name == "rx" || row.name == "striding" || row.name == "tx" ||
+           row.name == "tx-inline";
+}
+
+bool times_start(const Row& row) {
+    return row.name == "forward";
+}
+
+bool on_infiniband(const Entrant& entrant) {
+    return entrant.nic == kInfiniband;
+}
+
+const char* name_of(Group group) {
+    return std::array{"headline", "further", "verbs"}.at(static_cast<size_t>(group));
+}
+
+const char* name_of(Engine engine) {
+    return std::array{"strider", "stock", "the builder", "ibv_wr_*", "ibv_post_send"}.at(
+        static_cast<size_t>(engine));
+}
+
+}  // namespace strider::bench

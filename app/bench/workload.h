@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One side of a row: the calls that are measured, and the checks on what they did.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "app/bench/meter.h"
+#include "app/bench/port.h"
+#include "app/bench/wire.h"
+
+namespace strider::bench {
+
+class Workload {
+public:
+    virtual ~Workload() = default;
+
+    // Moves one batch. The packets are always counted; `verify` also compares every byte, which
+    // disturbs the caches and so is never measured.
+    virtual void run_batch(Meter& meter, Wire& wire, bool verify) = 0;
+
+    [[nodiscard]] virtual std::string mode() const { return ""; }
+    virtual Port* port() { return nullptr; }
+};
+
+// Packets in a batch: several bursts share a timed region, so that the timer counts for little.
+uint32_t batch_size(const Case& work);
+
+std::vector<Pool> make_pools(const Case& work);
+
+std::unique_ptr<Workload> make_ethdev_workload(const Case& work, const Entrant& entrant,
+                                               const std::string& pci, std::span<const Pool> pools);
+
+// On the modelled NIC with this index.
+std::unique_ptr<Workload> make_verbs_workload(const Case& work, const Entrant& entrant,
+                                              unsigned nic);
+
+// No driver: it frees plain mbufs that have waited in a ring, as received ones have.
+std::unique_ptr<Workload> make_plain_free_workload(const Case& work);
+
+}  // namespace strider::bench
