@@ -13,7 +13,7 @@
 
 namespace strider {
 
-constexpr uint16_t kDefaultRxDescriptors = 1024;
+constexpr uint16_t kDefaultRxDescriptors = 512;
 
 // The arguments of rte_eth_rx_queue_setup, and the port's configuration.
 struct RxRequest {
