@@ -66,6 +66,10 @@ inline Gid group_gid(const Gid& broadcast, const IpAddress& group) {
     return gid;
 }
 
+inline uint16_t pkey_of(const Gid& group) {
+    return load_from<Be16>(&group[4]).host();
+}
+
 // The address to which that group's packets would go on Ethernet.
 inline MacAddress group_mac(const Gid& gid) {
     if (gid[2] == 0x60) return {0x33, 0x33, gid[12], gid[13], gid[14], gid[15]};

@@ -83,8 +83,8 @@ std::vector<InterfaceAddress> Netdev::ip_addresses() const {
     return addresses;
 }
 
-std::vector<uint8_t> Netdev::neighbour(const IpAddress& peer) const {
-    std::vector<uint8_t> address;
+Neighbour Netdev::neighbour(const IpAddress& peer) const {
+    Neighbour found{};
     RouteRequest request(RTM_GETNEIGH, NLM_F_DUMP);
     request.header<ndmsg>().ndm_family = peer.family;
     request.send("list the neighbours of " + name(), [&](const nlmsghdr& reply) {
@@ -93,10 +93,10 @@ std::vector<uint8_t> Netdev::neighbour(const IpAddress& peer) const {
         // Only an entry in a valid state has a hardware address.
         if (entry.ndm_ifindex == int(index_) &&
             ip_address_of(entry.ndm_family, field(NDA_DST)) == peer) {
-            address = bytes_of(field(NDA_LLADDR));
+            found = {bytes_of(field(NDA_LLADDR)), (entry.ndm_flags & NTF_ROUTER) != 0};
         }
     });
-    return address;
+    return found;
 }
 
 void Netdev::set_mtu(uint32_t mtu) const {

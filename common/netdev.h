@@ -30,6 +30,11 @@ struct InterfaceAddress {
     bool usable;                         // not while IPv6 still looks for a duplicate
 };
 
+struct Neighbour {
+    std::vector<uint8_t> address;  // empty if the kernel has none
+    bool router;
+};
+
 // Every call asks the kernel, may wait for its RTNL lock, and throws an Error on failure.
 class Netdev {
 public:
@@ -42,8 +47,7 @@ public:
 
     NetdevState state() const;
     std::vector<InterfaceAddress> ip_addresses() const;
-    // The hardware address that the neighbour table holds, or nothing.
-    std::vector<uint8_t> neighbour(const IpAddress& peer) const;
+    Neighbour neighbour(const IpAddress& peer) const;
     void set_mtu(uint32_t mtu) const;
     void set_up(bool up) const;
 

@@ -106,19 +106,20 @@ void PathLookup::on_event(const rdma_cm_event& event) {
         check(rdma_resolve_route(id_.get(), kStepTimeout.count()), action_.c_str());
     } else if (event.event == RDMA_CM_EVENT_ROUTE_RESOLVED) {
         // A path record has no QPN, but finding the address has filled in the neighbour table.
-        const std::vector<uint8_t> neighbour = netdev_.neighbour(peer_);
-        if (neighbour.size() != HardwareAddress::kBytes) {
+        const Neighbour neighbour = netdev_.neighbour(peer_);
+        if (neighbour.address.size() != HardwareAddress::kBytes) {
             fail(EHOSTUNREACH, "cannot %s: it is not a neighbour on that link", action_.c_str());
         }
         const ibv_sa_path_rec& record = *id_->route.path_rec;
         if (record.dgid.global.subnet_prefix != record.sgid.global.subnet_prefix) {
             fail(ENOTSUP, "cannot %s: it is behind an InfiniBand router", action_.c_str());
         }
-        path_ = Path{{.dlid = Be16{record.dlid}.host(),
-                      .sl = record.sl,
-                      .static_rate = record.rate,
-                      .port_num = id_->port_num},
-                     HardwareAddress::of(neighbour.data()).qpn};
+        path_ = Path{.route = {.dlid = Be16{record.dlid}.host(),
+                               .sl = record.sl,
+                               .static_rate = record.rate,
+                               .port_num = id_->port_num},
+                     .qpn = HardwareAddress::of(neighbour.address.data()).qpn,
+                     .router = neighbour.router};
     } else {
         const int code = event.status < 0 ? -event.status : EHOSTUNREACH;
         fail(code, "cannot %s: %s (%s)", action_.c_str(), std::strerror(code),

@@ -32,6 +32,7 @@ struct Path {
     ibv_ah_attr route;
     uint32_t qpn;
     uint32_t qkey;  // only a group has one
+    bool router;    // the peer has said that it routes IPv6
 
     Peer peer() const { return {qpn, route.dlid}; }
 };

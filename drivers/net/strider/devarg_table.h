@@ -26,6 +26,13 @@
     NUMBER(txq_mpw_en, 0, 1, "Put several packets in one WQE (eMPW)") \
     NUMBER(sq_db_nc, 0, 2, "Doorbells: 0 write-combining, 1 uncached and shared, 2 write-combining with fewer fences") \
     NUMBER(txqs_per_domain, 1, 256, "Neighbouring send queues that share a doorbell register. One thread must drive them all") \
+    NUMBER(source_qpn, 2, 16777214, "InfiniBand: the QPN to send from and receive on, in place of the interface's") \
+    NUMBER(ib_qkey, 0, 4294967294, "InfiniBand: the Q_Key, in place of the broadcast group's") \
+    NUMBER(ib_sl, 0, 15, "InfiniBand: the service level of every packet") \
+    NUMBER(ib_rate, 2, 22, "InfiniBand: the static rate of every packet, in a path record's coding") \
+    TEXT(ib_pin, "InfiniBand: peers and groups that are not looked up, such as `[10.0.0.2@02:00:05:50:00:07,239.1.1.1@0xc005]`") \
+    NUMBER(ib_group_byte, 224, 239, "InfiniBand: of the IPv4 groups that share a listed MAC address, join only those with this first byte") \
+    NUMBER(ib_tso, 0, 1, "InfiniBand: offer TSO. Unverified on hardware") \
     NUMBER(mr_ext_memseg_en, 0, 1, "Register a whole run of EAL's pages at once, instead of only those in use") \
     NUMBER(mr_mempool_reg_en, 0, 1, "Register every mbuf pool when the port starts, instead of on first use") \
     NUMBER(sys_mem_en, 0, 1, "Take rings from libc instead of DPDK. Secondary processes are then refused")

@@ -17,14 +17,18 @@
 namespace strider {
 namespace {
 
+struct Texts : PortChoice {
+    std::string ib_pin;
+};
+
 struct Devarg {
     const char* name;
-    std::string PortChoice::*text;
+    std::string Texts::*text;
     uint32_t Options::*number;
     Bounds bounds;
 };
 
-#define TEXT_ROW(key, meaning) {#key, &PortChoice::key},
+#define TEXT_ROW(key, meaning) {#key, &Texts::key},
 #define NUMBER_ROW(key, min, max, meaning) {#key, nullptr, &Options::key, {min, max}},
 constexpr Devarg kDevargs[] = {STRIDER_DEVARGS(TEXT_ROW, NUMBER_ROW)};
 
@@ -103,6 +107,8 @@ const Devarg& find_devarg(const std::string& key) {
     return nearest;
 }
 
+}  // namespace
+
 uint32_t parse_number(const std::string& key, const std::string& value, Bounds bounds) {
     const bool hexadecimal = lower_case(value).starts_with("0x");
     const char* end = value.data() + value.size();
@@ -120,8 +126,6 @@ uint32_t parse_number(const std::string& key, const std::string& value, Bounds b
     return number;
 }
 
-}  // namespace
-
 Devargs parse_devargs(const char* text) {
     const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> list(
         rte_kvargs_parse(text != nullptr ? text : "", nullptr), rte_kvargs_free);
@@ -129,6 +133,7 @@ Devargs parse_devargs(const char* text) {
         fail(EINVAL, "devargs must be a list of fewer than %d key=value pairs", RTE_KVARGS_MAX);
 
     Devargs parsed{};
+    Texts texts{};
     std::set<const Devarg*> seen;
     for (const rte_kvargs_pair& pair : std::span(list->pairs, list->count)) {
         const std::string key = lower_case(trimmed(pair.key != nullptr ? pair.key : ""));
@@ -148,9 +153,11 @@ Devargs parse_devargs(const char* text) {
         } else if (value.empty()) {
             fail(EINVAL, "%s needs a value", devarg.name);
         } else {
-            parsed.choice.*devarg.text = value;
+            texts.*devarg.text = value;
         }
     }
+    parsed.choice = static_cast<const PortChoice&>(texts);
+    parsed.options.pins = Pins::parse(texts.ib_pin);
     if (parsed.options.port != kAutomatic) parsed.choice.port = parsed.options.port;
     return parsed;
 }

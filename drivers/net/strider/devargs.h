@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/capabilities.h"
 #include "common/discovery.h"
 #include "drivers/net/strider/options.h"
 
@@ -18,5 +19,8 @@ struct Devargs {
 
 // Throws an Error that names the key, and its range or the nearest valid key.
 Devargs parse_devargs(const char* text);
+
+// Decimal, or hexadecimal after 0x. `key` names it in an Error.
+uint32_t parse_number(const std::string& key, const std::string& value, Bounds bounds);
 
 }  // namespace strider

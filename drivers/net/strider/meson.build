@@ -19,9 +19,10 @@ driver_sources = files(
     'statistics.cpp',
 )
 subdir('flow')
+subdir('ipoib')
 control_sources = driver_sources
 
-driver_sources = files('memory/key_table.cpp')
+driver_sources = files('memory/key_table.cpp') + ipoib_data_sources
 subdir('rx')
 subdir('tx')
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "drivers/net/strider/ipoib/pins.h"
+
 namespace strider {
 
 // The value of an option that the user left to the driver.
@@ -31,6 +33,14 @@ struct Options {
     uint32_t txq_mpw_en = kAutomatic;
     uint32_t sq_db_nc = 0;
     uint32_t txqs_per_domain = 1;
+
+    uint32_t source_qpn = kAutomatic;
+    uint32_t ib_qkey = kAutomatic;
+    uint32_t ib_sl = kAutomatic;
+    uint32_t ib_rate = kAutomatic;
+    uint32_t ib_group_byte = kAutomatic;
+    uint32_t ib_tso = 0;
+    Pins pins{};
 
     uint32_t mr_ext_memseg_en = 1;
     uint32_t mr_mempool_reg_en = 1;

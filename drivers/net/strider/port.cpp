@@ -5,6 +5,7 @@
 
 #include "drivers/net/strider/events.h"
 #include "drivers/net/strider/flow/steering.h"
+#include "drivers/net/strider/ipoib/ipoib_link.h"
 #include "drivers/net/strider/link.h"
 #include "drivers/net/strider/log.h"
 #include "drivers/net/strider/memory/keys.h"
@@ -41,6 +42,11 @@ Port::Port(rte_eth_dev& dev, Device device) : dev_(dev), device_(std::move(devic
     publish_facts(state);
     try {
         keys_ = add_part<MemoryKeys>();
+        if (capabilities().infiniband) {
+            ipoib_ = add_part<IpoibLink>();
+        } else {
+            refuse_ipoib_options(options());
+        }
         transmitter_ = add_part<Transmitter>();
         receiver_ = add_part<Receiver>();
         steering_ = add_part<Steering>();
@@ -140,6 +146,7 @@ void Port::set_mtu(uint16_t mtu) {
 
 // Setting it takes CAP_NET_ADMIN and makes the kernel rebuild its queues, even for the same value.
 void Port::apply_mtu(uint16_t mtu) {
+    if (ipoib_ != nullptr) return ipoib_->check_mtu(mtu);
     if (netdev().state().mtu != mtu) netdev().set_mtu(mtu);
 }
 

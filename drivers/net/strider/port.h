@@ -12,6 +12,7 @@
 
 namespace strider {
 
+class IpoibLink;
 class MemoryKeys;
 class Transmitter;
 class Receiver;
@@ -41,6 +42,7 @@ public:
     const Netdev& netdev() const { return device_.netdev; }
 
     MemoryKeys& keys() const { return *keys_; }
+    IpoibLink* ipoib() const { return ipoib_; }  // null on Ethernet
     Transmitter& transmitter() const { return *transmitter_; }
     Receiver& receiver() const { return *receiver_; }
     Steering& steering() const { return *steering_; }
@@ -75,6 +77,7 @@ private:
 
     std::vector<std::unique_ptr<PortPart>> parts_;
     MemoryKeys* keys_ = nullptr;
+    IpoibLink* ipoib_ = nullptr;
     Transmitter* transmitter_ = nullptr;
     Receiver* receiver_ = nullptr;
     Steering* steering_ = nullptr;

@@ -17,6 +17,8 @@ namespace strider {
 constexpr uint16_t kMaxQueues = 256;  // in each direction
 constexpr uint16_t kMaxMacAddresses = 128;
 
+struct Fabric;
+
 struct RssSettings {
     std::array<uint8_t, 40> key;
     uint64_t types;
@@ -36,6 +38,7 @@ struct PortShared {
     uint32_t link_speeds;  // RTE_ETH_LINK_SPEED_*
     bool removed;          // the device is gone, by a firmware reset or an unplug
 
+    Fabric* fabric;  // null on Ethernet
     KeyTable keys;
     RssSettings rss;
     HardwareCounters hardware_counters;

@@ -86,6 +86,13 @@ void translate_actions(const rte_flow_action* actions, const RuleLimits& limits,
             }
             role = action;
         };
+        // An underlay QP has no RSS, and its CQEs have a QPN in place of the tag.
+        if (!limits.ethernet && (action->type == RTE_FLOW_ACTION_TYPE_RSS ||
+                                 action->type == RTE_FLOW_ACTION_TYPE_MARK ||
+                                 action->type == RTE_FLOW_ACTION_TYPE_FLAG)) {
+            refuse_action(*action, ENOTSUP, "is not supported on InfiniBand",
+                          RTE_FLOW_ERROR_TYPE_ACTION);
+        }
         switch (action->type) {
             case RTE_FLOW_ACTION_TYPE_VOID: break;
             case RTE_FLOW_ACTION_TYPE_QUEUE:

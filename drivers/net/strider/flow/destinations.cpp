@@ -27,7 +27,9 @@ std::shared_ptr<Object> shared_object(std::map<Key, std::weak_ptr<Object>>& cach
 }  // namespace
 
 bool Destinations::has_queue(uint16_t queue) const {
-    return queue < port_.data().nb_rx_queues && port_.receiver().work_queue(queue) != nullptr;
+    const Receiver& receiver = port_.receiver();
+    return queue < port_.data().nb_rx_queues &&
+           (receiver.work_queue(queue) != nullptr || receiver.underlay_qp(queue) != nullptr);
 }
 
 std::shared_ptr<ibv_qp> Destinations::get(const Spread& spread, uint64_t hash_fields, bool tunnel) {
@@ -39,6 +41,9 @@ std::shared_ptr<ibv_qp> Destinations::get(const Spread& spread, uint64_t hash_fi
             fail(EINVAL, "a flow rule names Rx queue %u, which is not set up", queue);
         work_queues.push_back(port_.receiver().work_queue(queue));
     }
+    // The queue owns this one, and keeps it until steering has let go.
+    if (ibv_qp* underlay = port_.receiver().underlay_qp(queues[0]))
+        return {underlay, [](ibv_qp*) {}};
     const auto entries = table(std::move(work_queues));
     const HashSettings settings{entries.get(), hash_fields,
                                 hash_fields != 0 ? spread.key : RssKey{}, tunnel};

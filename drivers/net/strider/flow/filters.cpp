@@ -26,13 +26,27 @@ Match ip_match(Match match, unsigned version, uint8_t protocol = 0) {
     return match;
 }
 
+// The kernel keeps ARP and ICMPv6, and so answers for the application. It ties a rule to the
+// netdev's QPN unless the rule is for a group, so what comes through a group needs its own rules.
+std::vector<Match> ipoib_matches(const Filters& filters) {
+    std::vector<Match> matches{ip_match({}, 4), ip_match({}, 6, IPPROTO_TCP),
+                               ip_match({}, 6, IPPROTO_UDP)};
+    const auto add_ipv4 = [&](uint32_t destination, uint32_t mask) {
+        Match& match = matches.emplace_back(ip_match({}, 4));
+        match.add(field::kGroupBit, 1);
+        match.add(field::kIpv4Destination, destination, mask);
+    };
+    add_ipv4(INADDR_UNSPEC_GROUP, 0xf000'0000);
+    for (const uint32_t broadcast : filters.ipv4_broadcasts) add_ipv4(broadcast, ~0U);
+    matches.emplace_back(ip_match({}, 6, IPPROTO_UDP)).add(field::kIpv6GroupByte, 0xff);
+    return matches;
+}
+
 }  // namespace
 
 std::vector<Match> accepted_matches(const Filters& filters, const Capabilities& capabilities) {
     if (filters.isolated) return {};
-    // The kernel keeps ARP and ICMPv6, and so answers for the application.
-    if (capabilities.infiniband)
-        return {ip_match({}, 4), ip_match({}, 6, IPPROTO_TCP), ip_match({}, 6, IPPROTO_UDP)};
+    if (capabilities.infiniband) return ipoib_matches(filters);
     if (filters.promiscuous) return {Match{}};
 
     std::vector<Match> matches;

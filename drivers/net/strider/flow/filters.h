@@ -15,7 +15,8 @@ using MacAddress = std::array<uint8_t, 6>;
 using VlanSet = std::bitset<4096>;
 
 struct Filters {
-    std::set<MacAddress> addresses;  // unicast and multicast
+    std::set<MacAddress> addresses;      // unicast and multicast
+    std::set<uint32_t> ipv4_broadcasts;  // on InfiniBand, those of the netdev's subnets
     bool promiscuous = false;
     bool all_multicast = false;
     bool isolated = false;

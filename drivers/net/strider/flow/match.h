@@ -44,6 +44,7 @@ constexpr Field kUdpDestination{0xf0, 16};
 constexpr Field kIpv6Source{0x100, 128};
 constexpr Field kIpv4Source{0x160, 32};
 constexpr Field kIpv6Destination{0x180, 128};
+constexpr Field kIpv6GroupByte{0x180, 8};  // of the destination; 0xff in a multicast address
 constexpr Field kIpv4Destination{0x1e0, 32};
 
 // These lie between the two sets of headers.

@@ -25,6 +25,14 @@ public:
             // empty one, which the next overwrites, keeps the rule at its priority.
             if (match_.is(field::kGroupBit, 1)) append(IBV_FLOW_SPEC_ETH, ibv_flow_spec_eth{});
             ethernet(Headers::kOuter, true);
+        } else if (match_.is(field::kGroupBit, 1) || match_.is(field::kIpv6GroupByte, 0xff) ||
+                   (match_.ip_version(Headers::kOuter) == 4 &&
+                    match_.is(field::kIpv4Destination, INADDR_BROADCAST))) {
+            // The other way round: only a rule whose first spec names an IPv4 group is free of the
+            // netdev's QPN, which no group's packets carry. The next spec overwrites this one too.
+            const uint32_t group = htobe32(INADDR_UNSPEC_GROUP);
+            append(IBV_FLOW_SPEC_IPV4,
+                   ibv_flow_spec_ipv4{.val = {.dst_ip = group}, .mask = {.dst_ip = group}});
         }
         network(Headers::kOuter);
         tunnel();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "drivers/net/strider/ipoib/ipoib_link.h"
 #include "drivers/net/strider/log.h"
 #include "drivers/net/strider/ops.h"
 
@@ -93,6 +94,13 @@ Filters Steering::filters_with(std::span<const rte_ether_addr> table,
     for (const rte_ether_addr& address : table) {
         if (!rte_is_zero_ether_addr(&address)) filters.addresses.insert(mac_address_of(address));
     }
+    if (!device_.ethernet) {
+        filters.ipv4_broadcasts = {INADDR_BROADCAST};
+        for (const InterfaceAddress& own : port_.netdev().ip_addresses()) {
+            if (own.broadcast)
+                filters.ipv4_broadcasts.insert(load_from<Be32>(&own.broadcast->bytes).host());
+        }
+    }
     for (size_t id = 0; id < filters.vlans.size(); ++id)
         filters.vlans[id] = (data.vlan_filter_conf.ids[id / 64] >> id % 64 & 1) != 0;
     return filters;
@@ -110,6 +118,7 @@ void Steering::set_address(uint32_t index, const rte_ether_addr& address) {
 }
 
 void Steering::set_multicast_list(std::set<MacAddress> addresses) {
+    if (IpoibLink* ipoib = port_.ipoib()) return ipoib->memberships().set_list(addresses);
     set_filters(filters_with(address_table(), addresses));
     multicast_ = std::move(addresses);
 }

@@ -3,6 +3,7 @@
 #include "drivers/net/strider/rx/queue.h"
 
 #ifdef __x86_64__
+#include "drivers/net/strider/ipoib/receive.h"
 #include "drivers/net/strider/rx/avx2_loops.h"
 #endif
 
@@ -138,6 +139,11 @@ template <bool Striding>
     return Burst<ScalarLoops, Striding>(queue, packets).receive(room);
 }
 
+[[gnu::flatten]] uint16_t datagram_burst(RxQueue& queue, rte_mbuf** packets,
+                                         uint16_t room) noexcept {
+    return Burst<DatagramLoops, false>(queue, packets).receive(room);
+}
+
 #ifdef __x86_64__
 template <bool Striding>
 [[gnu::flatten, gnu::target("avx2")]] uint16_t avx2_burst(RxQueue& queue, rte_mbuf** packets,
@@ -148,17 +154,17 @@ template <bool Striding>
 
 // A queue holds an index, because a function's address differs from process to process.
 constexpr std::array kBursts{
-    scalar_burst<false>,
-    scalar_burst<true>,
+    scalar_burst<false>, scalar_burst<true>,
 #ifdef __x86_64__
-    avx2_burst<false>,
-    avx2_burst<true>,
+    avx2_burst<false>,   avx2_burst<true>,
 #endif
+    datagram_burst,
 };
 
 }  // namespace
 
 uint8_t burst_index_of(const RxLayout& layout) {
+    if (layout.fabric != nullptr) return kBursts.size() - 1;
     return 2 * layout.avx2 + layout.striding;
 }
 

@@ -14,6 +14,8 @@
 
 namespace strider {
 
+struct Fabric;
+
 struct PacketFields {
     uint32_t packet_type;
     uint32_t packet_length;
@@ -91,6 +93,7 @@ struct Decoder {
     uint64_t fixed_flags;
     uint32_t allowed_flags;
     int32_t timestamp_offset;  // negative without timestamps
+    Fabric* fabric;            // null on Ethernet
 
     uint64_t flags_of(const Cqe& cqe) const {
         const uint32_t index = (cqe.header_types.wire & kFlagBits) + (cqe.hash_type == 0);

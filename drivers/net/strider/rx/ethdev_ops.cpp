@@ -2,6 +2,7 @@
 // Receive's share of the ethdev operations.
 #include <rte_power_intrinsics.h>
 
+#include "drivers/net/strider/ipoib/receive.h"
 #include "drivers/net/strider/ops.h"
 #include "drivers/net/strider/rx/queue_control.h"
 #include "drivers/net/strider/rx/receiver.h"
@@ -149,7 +150,8 @@ void add_rx_ops(eth_dev_ops& ops) {
 
 void describe_rx(const PortShared& shared, rte_eth_dev_info& info) {
     const Capabilities& nic = shared.capabilities;
-    uint64_t offloads = RTE_ETH_RX_OFFLOAD_SCATTER | RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT;
+    uint64_t offloads = RTE_ETH_RX_OFFLOAD_SCATTER;
+    if (!nic.infiniband) offloads |= RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT;
     if (nic.checksums) offloads |= RTE_ETH_RX_OFFLOAD_CHECKSUM;
     if (nic.vlan_strip) offloads |= RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
     if (nic.scatter_fcs) offloads |= RTE_ETH_RX_OFFLOAD_KEEP_CRC;
@@ -167,7 +169,7 @@ void describe_rx(const PortShared& shared, rte_eth_dev_info& info) {
                         .nb_mtu_seg_max = max_rx_segments(nic)};
     info.rx_seg_capa.multi_pools = 1;
     info.rx_seg_capa.offset_allowed = 1;
-    info.rx_seg_capa.max_nseg = max_rx_segments(nic);
+    info.rx_seg_capa.max_nseg = nic.infiniband ? 0 : max_rx_segments(nic);
     info.default_rxconf.rx_drop_en = 1;
     info.default_rxportconf = {
         .burst_size = 32, .ring_size = kDefaultRxDescriptors, .nb_queues = 1};
@@ -179,7 +181,7 @@ void select_rx_functions(rte_eth_dev& dev) {
         dev.rx_pkt_burst = rte_eth_pkt_burst_dummy;
         return;
     }
-    dev.rx_pkt_burst = receive_burst;
+    dev.rx_pkt_burst = shared_of(dev).capabilities.infiniband ? receive_datagrams : receive_burst;
     dev.rx_queue_count = count_rx_queue;
     dev.rx_descriptor_status = rx_descriptor_status;
 }

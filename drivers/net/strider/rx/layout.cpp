@@ -5,6 +5,7 @@
 #include <rte_vect.h>
 
 #include "common/error.h"
+#include "drivers/net/strider/ipoib/receive.h"
 
 namespace strider {
 namespace {
@@ -139,6 +140,13 @@ void lay_out_cyclic(RxLayout& layout, const RxRequest& request, const Capabiliti
         layout.segments[count] = segment_source(request.segments[which], count == 0);
         layout.longest_frame += layout.segments[count++].room;
     }
+    if (layout.fabric != nullptr) {
+        // The headroom takes the headers, so that a default mbuf holds a whole 2044-byte packet.
+        static_assert(RTE_PKTMBUF_HEADROOM >= kReceivedHeaderBytes);
+        layout.segments[0].data_offset -= kReceivedHeaderBytes;
+        layout.segments[0].room += kReceivedHeaderBytes;
+        layout.longest_frame += RTE_ETHER_HDR_LEN;
+    }
     const uint32_t wqes = std::bit_ceil<uint32_t>(request.descriptors) / layout.wqe_segments();
     layout.wqes = std::max(wqes, kMinCyclicWqes);
 }
@@ -186,7 +194,8 @@ RxPlan plan_rx_queue(const RxRequest& request, const Options& options, const Cap
     RxPlan plan{};
     RxLayout& layout = plan.layout;
     layout.offloads = request.offloads;
-    layout.avx2 = can_use_avx2(options);
+    layout.fabric = request.fabric;
+    layout.avx2 = can_use_avx2(options) && request.fabric == nullptr;
 
     if (options.mprq_en != 0) {
         const char* obstacle = striding_obstacle(request, options, nic);
@@ -222,6 +231,13 @@ Decoder make_decoder(const RxLayout& layout, uint16_t port) {
         .allowed_flags = RTE_MBUF_F_RX_RSS_HASH | RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED,
         .timestamp_offset = -1,
     };
+    if (layout.fabric != nullptr) {
+        decoder.fabric = layout.fabric;
+        decoder.trim = {0, kFrameOffset, kFrameOffset, 0, 0};
+        decoder.limit.data_length = head.room - kFrameOffset;
+        decoder.rearm.data_offset += kFrameOffset;
+        decoder.allowed_flags = 0;
+    }
     if (layout.has(RTE_ETH_RX_OFFLOAD_CHECKSUM)) {
         decoder.allowed_flags |= RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     }

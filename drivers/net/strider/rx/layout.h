@@ -23,6 +23,7 @@ struct RxRequest {
     uint64_t offloads;
     bool hashes;                                // the port spreads traffic by RSS
     std::vector<rte_eth_rxseg_split> segments;  // without buffer split, one with just the pool
+    Fabric* fabric;                             // null on Ethernet
 };
 
 // Plain data.
@@ -31,6 +32,7 @@ struct RxLayout {
     bool compressed;
     bool avx2;
     uint64_t offloads;
+    Fabric* fabric;
     uint32_t wqes;
     uint32_t longest_frame;  // that the queue can always deliver, a kept CRC included
     StrideShape stride;

@@ -22,6 +22,7 @@ struct RxQueue {
     bool lost;        // a completion made no sense: only a new CQ and WQ will do
     uint8_t burst_index;
     bool deferred;
+    bool takes_answers;  // on InfiniBand, those to ARP requests and neighbour solicitations
     RxCounters* counters;
     Decoder decoder;
     Title title;  // of the open block

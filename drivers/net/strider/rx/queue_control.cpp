@@ -15,6 +15,7 @@ RxQueueControl::RxQueueControl(Port& port, uint16_t index, int socket, RxRequest
       queue_(allocate_shared<RxQueue>("a receive queue", socket)) {
     queue_->counters = &port.rx_counters(index);
     queue_->deferred = deferred;
+    queue_->takes_answers = index == 0;
     const RxPlan planned = plan();
     queue_->layout = planned.layout;
     for (const std::string& remark : planned.remarks) {
@@ -29,6 +30,7 @@ RxPlan RxQueueControl::plan() {
     RxRequest request = request_;
     request.queue_count = data.nb_rx_queues;
     request.mtu = data.mtu;
+    request.fabric = port_.shared().fabric;
     request.offloads |= data.dev_conf.rxmode.offloads;
     request.hashes = (data.dev_conf.rxmode.mq_mode & RTE_ETH_MQ_RX_RSS_FLAG) != 0;
     return plan_rx_queue(request, port_.options(), port_.capabilities());
@@ -138,7 +140,9 @@ void RxQueueControl::disable_interrupt() {
 void RxQueueControl::on_event(const ibv_async_event& event) {
     if (!work_) return;
     const bool cq_error = event.event_type == IBV_EVENT_CQ_ERR && event.element.cq == work_->cq();
-    const bool wq_error = event.event_type == IBV_EVENT_WQ_FATAL && event.element.wq == wq();
+    const bool wq_error =
+        (event.event_type == IBV_EVENT_WQ_FATAL && event.element.wq == wq()) ||
+        (event.event_type == IBV_EVENT_QP_FATAL && event.element.qp == underlay_qp());
     cq_failed_ |= cq_error;
     if (cq_error || wq_error) queue_->gate.ask_for_queue();
 }

@@ -21,6 +21,7 @@ public:
     void open(ibv_comp_channel* channel);
     void close() noexcept;
     ibv_wq* wq() const { return work_ ? work_->wq() : nullptr; }
+    ibv_qp* underlay_qp() const { return work_ ? work_->underlay_qp() : nullptr; }
 
     // While it is started the queue has buffers, and receives.
     void start();

@@ -34,6 +34,10 @@ ibv_wq* Receiver::work_queue(uint16_t index) const {
     return index < queues_.size() && queues_[index] ? queues_[index]->wq() : nullptr;
 }
 
+ibv_qp* Receiver::underlay_qp(uint16_t index) const {
+    return index < queues_.size() && queues_[index] ? queues_[index]->underlay_qp() : nullptr;
+}
+
 void Receiver::open(RxQueueControl& control, uint16_t index) const {
     control.open(interrupts_ ? interrupts_->channel(index) : nullptr);
     if (!control.is_deferred()) control.start();

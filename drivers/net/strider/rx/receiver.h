@@ -23,6 +23,8 @@ public:
     // From start() to stop(), every queue that is set up has a WQ, even while it is stopped; any
     // other index gives null. When one is added or replaced, Steering::queues_changed() is called.
     ibv_wq* work_queue(uint16_t index) const;
+    // The same on InfiniBand.
+    ibv_qp* underlay_qp(uint16_t index) const;
 
     // Throws if the running queues could not hold frames of this MTU.
     void check_mtu(uint16_t mtu) const;

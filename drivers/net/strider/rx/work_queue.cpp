@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/rx/work_queue.h"
 
+#include "drivers/net/strider/ipoib/ipoib_link.h"
+
 namespace strider {
 namespace {
 
@@ -58,12 +60,17 @@ ibv_wq* create_receive_wq(const Port& port, const RxLayout& layout, ibv_cq* cq) 
 
 WorkQueue::WorkQueue(const Port& port, const RxLayout& layout, ibv_comp_channel* channel)
     : strips_vlan_(layout.has(RTE_ETH_RX_OFFLOAD_VLAN_STRIP)),
-      cq_(create_receive_cq(port, layout, channel)),
-      wq_(create_receive_wq(port, layout, cq_.get())) {
+      cq_(create_receive_cq(port, layout, channel)) {
+    if (port.ipoib() != nullptr) {
+        create_underlay_qp(port, layout);
+    } else {
+        wq_.reset(create_receive_wq(port, layout, cq_.get()));
+    }
     mlx5dv_obj objects{};
     objects.cq = {cq_.get(), &raw_cq_};
     objects.rwq = {wq_.get(), &raw_wq_};
-    check(mlx5dv_init_obj(&objects, MLX5DV_OBJ_CQ | MLX5DV_OBJ_RWQ), "map a receive queue's rings");
+    check(mlx5dv_init_obj(&objects, MLX5DV_OBJ_CQ | (wq_ ? MLX5DV_OBJ_RWQ : 0)),
+          "map a receive queue's rings");
 
     const size_t wqe_bytes =
         layout.striding ? sizeof(StridingWqe) : sizeof(PointerSegment) * layout.wqe_segments();
@@ -74,7 +81,33 @@ WorkQueue::WorkQueue(const Port& port, const RxLayout& layout, ibv_comp_channel*
     }
 }
 
+void WorkQueue::create_underlay_qp(const Port& port, const RxLayout& layout) {
+    const bool padded = port.options().rxq_pkt_pad_en != 0;
+    underlay_qp_ = port.ipoib()->create_qp(
+        {.send_cq = cq(),
+         .recv_cq = cq(),
+         .cap = {.max_recv_wr = layout.wqes, .max_recv_sge = layout.wqe_segments()},
+         .pd = port.pd(),
+         .create_flags = padded ? uint32_t{IBV_QP_CREATE_PCI_WRITE_END_PADDING} : 0});
+    mlx5dv_qp raw{};
+    mlx5dv_obj object{.qp = {underlay_qp(), &raw}};
+    check(mlx5dv_init_obj(&object, MLX5DV_OBJ_QP), "map an underlay QP's rings");
+    raw_wq_ = {raw.rq.buf, &raw.dbrec[MLX5_RCV_DBR], raw.rq.wqe_cnt, raw.rq.stride};
+}
+
+int WorkQueue::move_qp_to(ibv_qp_state state) noexcept {
+    ibv_qp_attr change{.qp_state = state};
+    return ibv_modify_qp(underlay_qp(), &change, IBV_QP_STATE);
+}
+
 void WorkQueue::make_ready(bool strip_vlan) {
+    if (underlay_qp_) {
+        ready_ = true;
+        for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+            check(move_qp_to(state), "start an underlay QP");
+        }
+        return;
+    }
     ibv_wq_attr change{.attr_mask = IBV_WQ_ATTR_STATE, .wq_state = IBV_WQS_RDY};
     check(ibv_modify_wq(wq(), &change), "start a receive WQ");
     ready_ = true;
@@ -82,6 +115,10 @@ void WorkQueue::make_ready(bool strip_vlan) {
 }
 
 bool WorkQueue::reset(bool failed) noexcept {
+    if (underlay_qp_) {
+        ready_ = ready_ && move_qp_to(IBV_QPS_RESET) != 0;
+        return !ready_;
+    }
     // The firmware wants to be told the present state, and the kernel does not learn of a failure.
     const auto reset_from = [&](ibv_wq_state state) {
         ibv_wq_attr change{IBV_WQ_ATTR_STATE | IBV_WQ_ATTR_CURR_STATE, IBV_WQS_RESET, state};

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The Verbs objects of one receive queue: a WQ and its CQ.
+// The Verbs objects of one receive queue: a WQ and its CQ. On InfiniBand the receive half of an
+// underlay QP takes the place of the WQ.
 #pragma once
 
 #include "drivers/net/strider/port.h"
@@ -13,6 +14,7 @@ public:
     WorkQueue(const Port& port, const RxLayout& layout, ibv_comp_channel* channel);
 
     ibv_wq* wq() const { return wq_.get(); }
+    ibv_qp* underlay_qp() const { return underlay_qp_.get(); }
     ibv_cq* cq() const { return cq_.get(); }
     const mlx5dv_rwq& raw_wq() const { return raw_wq_; }
     const mlx5dv_cq& raw_cq() const { return raw_cq_; }
@@ -31,11 +33,15 @@ public:
     void count_event();
 
 private:
+    void create_underlay_qp(const Port& port, const RxLayout& layout);
+    int move_qp_to(ibv_qp_state state) noexcept;
+
     bool strips_vlan_;
     bool ready_ = false;
     uint32_t events_ = 0;
     CqHandle cq_;
     WqHandle wq_;
+    QpHandle underlay_qp_;
     mlx5dv_cq raw_cq_{};
     mlx5dv_rwq raw_wq_{};
 };

@@ -4,6 +4,7 @@
 #include <rte_cpuflags.h>
 #include <rte_vect.h>
 
+#include "drivers/net/strider/ipoib/send.h"
 #include "drivers/net/strider/tx/single_wqes.h"
 
 namespace strider {
@@ -92,6 +93,13 @@ bool cpu_has_avx2() {
 }  // namespace
 
 const BurstFunction& burst_function(SendStyle style) {
+    static constexpr BurstFunction kDatagrams{[](void* opaque, rte_mbuf** packets, uint16_t count) {
+                                                  auto& queue = *static_cast<TxQueue*>(opaque);
+                                                  return send_datagrams(queue, packets, count,
+                                                                        queue.primary_register);
+                                              },
+                                              send_datagrams, "Scalar IPoIB"};
+    if (style == SendStyle::kDatagram) return kDatagrams;
 #ifdef __x86_64__
     static const bool has_avx2 = cpu_has_avx2();
     if (has_avx2 && rte_vect_get_max_simd_bitwidth() >= RTE_VECT_SIMD_256) {

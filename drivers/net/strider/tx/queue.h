@@ -13,6 +13,8 @@
 
 namespace strider {
 
+struct Fabric;
+
 // A completion is asked for once this many mbufs, or this share of the ring, wait for one.
 constexpr uint32_t kMbufsPerCompletion = 32;
 constexpr uint32_t kCompletionsPerLap = 4;
@@ -50,6 +52,7 @@ struct TxQueue {
     TxCounters* counters;
     const Capabilities* nic;
     const uint16_t* mtu;
+    Fabric* fabric;  // null on Ethernet
 
     uint16_t port_id;
     uint16_t index;
@@ -58,7 +61,7 @@ struct TxQueue {
     RegisterLocation location;
 
     uint32_t longest_frame() const {
-        return __atomic_load_n(mtu, __ATOMIC_RELAXED) + kFrameOverhead;
+        return __atomic_load_n(mtu, __ATOMIC_RELAXED) + settings.frame_overhead;
     }
 
     // One block is always kept back, for a NOP that asks for a completion.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "drivers/net/strider/ipoib/send.h"
 #include "drivers/net/strider/tx/wqe_summary.h"
 
 namespace strider {
@@ -19,7 +20,9 @@ SendSettings settings_of(const Port& port) {
 uint32_t ring_blocks(const Port& port, uint32_t descriptors) {
     const SendSettings settings = settings_of(port);
     const uint32_t inlined = std::max(settings.send_inline, settings.multi_packet_inline);
-    const uint32_t per_packet = std::bit_floor(blocks_for(2 + ethernet_units(inlined)));
+    const uint32_t units =
+        2 + (port.ipoib() != nullptr ? underlay_units(inlined) : ethernet_units(inlined));
+    const uint32_t per_packet = std::bit_floor(blocks_for(units));
     return std::min(descriptors * per_packet,
                     std::bit_floor(port.capabilities().max_queue_entries));
 }
@@ -48,7 +51,8 @@ TxQueueOwner::TxQueueOwner(Port& port, DoorbellDomain& domain, uint16_t index, u
 
     queue.counters = &port.tx_counters(index);
     queue.nic = &port.shared().capabilities;
-    queue.mtu = &port.data().mtu;
+    queue.fabric = port.shared().fabric;
+    queue.mtu = queue.fabric != nullptr ? &queue.fabric->mtu : &port.data().mtu;
     queue.port_id = port.data().port_id;
     queue.index = index;
     queue.doorbell.half = domain.next_half;
@@ -157,6 +161,7 @@ void TxQueueOwner::halt() noexcept {
 void TxQueueOwner::account_for_unfinished() {
     TxQueue& queue = *queue_;
     const SendRing& ring = queue.ring;
+    const uint32_t ethernet_at = queue.fabric != nullptr ? kUnderlayEthernetAt : kUnitBytes;
     std::optional<uint32_t> failed;
     // An error may follow the last checkpoint, so look twice.
     const bool checkpoints_good = queue.collect_completions();
@@ -169,7 +174,8 @@ void TxQueueOwner::account_for_unfinished() {
             log(Log::kWarning, port_.name(),
                 "Tx queue %u failed with syndrome 0x%02x (%s; vendor's 0x%02x) at WQE %u: %s",
                 queue.index, static_cast<unsigned>(cqe.syndrome()), meaning_of(cqe.syndrome()),
-                cqe.vendor_syndrome(), counter, WqeSummary::of(ring, *failed).text().c_str());
+                cqe.vendor_syndrome(), counter,
+                WqeSummary::of(ring, *failed, ethernet_at).text().c_str());
         } else if (may_log) {
             log(Log::kWarning, port_.name(),
                 "Tx queue %u got a CQE that fits no request: last byte 0x%02x, WQE %u", queue.index,
@@ -180,10 +186,11 @@ void TxQueueOwner::account_for_unfinished() {
     uint64_t frames = 0;
     uint64_t bytes = 0;
     for (uint32_t at = failed.value_or(ring.reclaimed); at != ring.produced; at = ring.end_of(at)) {
-        const WqeSummary wqe = WqeSummary::of(ring, at);
+        const WqeSummary wqe = WqeSummary::of(ring, at, ethernet_at);
         frames += wqe.frames();
         bytes += wqe.bytes();
     }
+    if (queue.fabric != nullptr) bytes += frames * kFrameBytesNotSent;
     queue.counters->add(failed ? TxCounter::kFlushed : TxCounter::kUnconfirmed, frames);
     if (failed) queue.count_sent(-frames, -bytes);
 }

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "drivers/net/strider/ipoib/ipoib_link.h"
 #include "drivers/net/strider/log.h"
 
 namespace strider {
@@ -30,15 +31,20 @@ SendObjects::SendObjects(const Port& port, const DoorbellDomain& domain, uint32_
     cq_.reset(ibv_cq_ex_to_cq(created(mlx5dv_create_cq(port.context(), &cq_attributes, &cq_format),
                                       "create the CQ of a Tx queue")));
 
-    // These limits only size the ring: a request with one SGE takes one block.
+    // These limits only size the ring: a request with one SGE takes one block, or two on IPoIB.
     ibv_qp_init_attr_ex attributes{.send_cq = cq_.get(),
                                    .recv_cq = cq_.get(),
                                    .cap = {.max_send_wr = blocks, .max_send_sge = 1},
                                    .qp_type = IBV_QPT_RAW_PACKET,
                                    .comp_mask = IBV_QP_INIT_ATTR_PD,
                                    .pd = domain.pd()};
-    qp_.reset(
-        created(ibv_create_qp_ex(port.context(), &attributes), "create the QP of a Tx queue"));
+    if (const IpoibLink* ipoib = port.ipoib()) {
+        attributes.cap.max_send_wr /= 2;
+        qp_ = ipoib->create_qp(attributes);
+    } else {
+        qp_.reset(
+            created(ibv_create_qp_ex(port.context(), &attributes), "create the QP of a Tx queue"));
+    }
 
     raw_qp_.comp_mask = MLX5DV_QP_MASK_UAR_MMAP_OFFSET;
     mlx5dv_obj objects{.qp = {qp_.get(), &raw_qp_}, .cq = {cq_.get(), &raw_cq_}};

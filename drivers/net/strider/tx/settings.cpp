@@ -8,7 +8,7 @@
 namespace strider {
 
 SendSettings SendSettings::of(const Capabilities& nic, const Options& options, uint16_t queues) {
-    SendSettings settings{};
+    SendSettings settings{.frame_overhead = kFrameOverhead};
     constexpr DoorbellFlush kFlushes[] = {DoorbellFlush::kAlways, DoorbellFlush::kNever,
                                           DoorbellFlush::kUnlessMoreFollows};
     settings.flush = kFlushes[options.sq_db_nc];
@@ -22,7 +22,11 @@ SendSettings SendSettings::of(const Capabilities& nic, const Options& options, u
     settings.send_inline = std::clamp<uint32_t>(inlining ? options.txq_inline_max : 0,
                                                 settings.min_inline, kMaxSendInline);
 
-    if (nic.enhanced_multi_packet && options.txq_mpw_en != 0 && least == 0) {
+    if (nic.infiniband) {
+        settings.style = SendStyle::kDatagram;
+        settings.frame_overhead = RTE_ETHER_HDR_LEN;
+        settings.send_inline = std::min<uint32_t>(settings.send_inline, kMaxDatagramInline);
+    } else if (nic.enhanced_multi_packet && options.txq_mpw_en != 0 && least == 0) {
         settings.multi_packet_inline =
             inlining ? std::min(options.txq_inline_mpw, kMaxMultiPacketInline) : 0;
         settings.style = settings.multi_packet_inline != 0 ? SendStyle::kMultiPacketInline
@@ -32,8 +36,8 @@ SendSettings SendSettings::of(const Capabilities& nic, const Options& options, u
 }
 
 uint64_t send_offloads(const Capabilities& nic) {
-    uint64_t offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_VLAN_INSERT |
-                        RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+    uint64_t offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+    if (!nic.infiniband) offloads |= RTE_ETH_TX_OFFLOAD_VLAN_INSERT;
     if (!nic.checksums) return offloads;
     offloads |=
         RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <rte_ether.h>
-#include <strider/wqe.h>
+#include <strider/underlay_wqe.h>
 
 #include "common/capabilities.h"
 #include "drivers/net/strider/options.h"
@@ -19,8 +19,12 @@ constexpr uint32_t kMaxSegments = kMaxWqeUnits - 1 - ethernet_units(kMaxTsoHeade
 constexpr uint32_t kMaxSendInline = kMaxWqeBytes - kUnitBytes - kInlineHeaderOffset;
 constexpr uint32_t kMaxMultiPacketInline = kMaxWqeBytes - 2 * kUnitBytes - kInlineDataOffset;
 
+constexpr uint32_t kMaxDatagramInline = kMaxWqeBytes -
+                                        underlay_units(kIpoibHeaderBytes) * kUnitBytes -
+                                        kInlineDataOffset + RTE_ETHER_HDR_LEN;
+
 // Which WQE carries ordinary packets.
-enum class SendStyle : uint8_t { kSingle, kMultiPacket, kMultiPacketInline };
+enum class SendStyle : uint8_t { kSingle, kMultiPacket, kMultiPacketInline, kDatagram };
 
 // What follows the store to the doorbell register.
 enum class DoorbellFlush : uint8_t { kAlways, kNever, kUnlessMoreFollows };
@@ -28,6 +32,7 @@ enum class DoorbellFlush : uint8_t { kAlways, kNever, kUnlessMoreFollows };
 struct SendSettings {
     SendStyle style;
     DoorbellFlush flush;
+    uint16_t frame_overhead;       // beyond the MTU
     uint16_t min_inline;           // 0, or at least the L2 header with one tag
     uint16_t send_inline;          // a SEND inlines frames up to this length whole
     uint16_t multi_packet_inline;  // the same for eMPW

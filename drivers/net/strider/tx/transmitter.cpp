@@ -29,7 +29,8 @@ Transmitter::Transmitter(Port& port) : port_(port) {
         fail(EINVAL, "txq_inline_min=0, but this NIC needs %u bytes inlined; leave it out",
              nic.min_inline);
     }
-    if (options.txq_mpw_en == 1 && SendSettings::of(nic, options, 1).style == SendStyle::kSingle) {
+    if (options.txq_mpw_en == 1 &&
+        (nic.infiniband || SendSettings::of(nic, options, 1).style == SendStyle::kSingle)) {
         log(Log::kNotice, port.name(), "txq_mpw_en=1 has no effect, since %s",
             nic.enhanced_multi_packet ? "a minimum is inlined" : "this NIC has no enhanced MPW");
     }

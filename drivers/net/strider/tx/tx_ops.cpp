@@ -4,6 +4,7 @@
 #include <rte_net.h>
 #include <rte_string_fns.h>
 
+#include "drivers/net/strider/ipoib/send.h"
 #include "drivers/net/strider/ops.h"
 #include "drivers/net/strider/tx/burst.h"
 #include "drivers/net/strider/tx/mapped_registers.h"
@@ -34,7 +35,10 @@ uint16_t send_in_secondary(void* opaque, rte_mbuf** packets, uint16_t count) {
 int judge_packet(const TxQueue& queue, const rte_mbuf& packet) {
     if (packet.ol_flags & RTE_MBUF_F_TX_IEEE1588_TMST) return ENOTSUP;
     PacketPlan plan;
-    if (const Fault fault = plan_packet(*queue.nic, packet, queue.longest_frame(), plan)) {
+    const Fault fault = queue.fabric != nullptr
+                            ? plan_datagram(queue, packet, plan)
+                            : plan_packet(*queue.nic, packet, queue.longest_frame(), plan);
+    if (fault) {
         return fault == TxCounter::kUnsupportedOffload ? ENOTSUP : EINVAL;
     }
     uint32_t segments = 0;
@@ -156,11 +160,12 @@ void describe_tx(const PortShared& shared, rte_eth_dev_info& info) {
     // Every burst function can do every offload, so each may be set for a queue alone.
     info.tx_offload_capa = info.tx_queue_offload_capa = send_offloads(shared.capabilities);
     info.dev_capa |= RTE_ETH_DEV_CAPA_RUNTIME_TX_QUEUE_SETUP;
+    const uint16_t segments = shared.capabilities.infiniband ? kMaxDatagramSegments : kMaxSegments;
     info.tx_desc_lim = {.nb_max = max_tx_descriptors(shared.capabilities),
                         .nb_min = kMinTxDescriptors,
                         .nb_align = 1,
-                        .nb_seg_max = kMaxSegments,
-                        .nb_mtu_seg_max = kMaxSegments};
+                        .nb_seg_max = segments,
+                        .nb_mtu_seg_max = segments};
     info.default_txportconf = {
         .burst_size = kDefaultTxBurst, .ring_size = kDefaultTxDescriptors, .nb_queues = 1};
 }

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/ipoib/resolver.h"
+
+namespace strider {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPatienceAtStart = 500ms;
+constexpr auto kRetryInterval = 1s;
+constexpr size_t kMaxPendingNeighbours = 256;
+
+}  // namespace
+
+Resolver::Resolver(const Port& port, Fabric& fabric) : port_(port), fabric_(fabric) {
+    if (port.options().ib_qkey != kAutomatic) {
+        publish_partition({.route = {.port_num = port.number()}});
+    }
+    for (const Pin& pin : port.options().pins) {
+        if (pin.target.qpn == kMulticastQpn) groups_[group_gid(fabric.broadcast_gid, pin.address)];
+    }
+    join(fabric.broadcast_gid);
+}
+
+Resolver::~Resolver() {
+    fabric_.partition = Partition{};
+    fabric_.groups.clear();
+    fabric_.peers.clear();
+}
+
+void Resolver::await_broadcast_group() {
+    const PathLookup* lookup = groups_.at(fabric_.broadcast_gid).lookup.get();
+    const auto deadline = Clock::now() + kPatienceAtStart;
+    while (lookup != nullptr && lookup->pending() && Clock::now() < deadline) {
+        channel_->advance(kPatienceAtStart / 10);
+    }
+    settle_groups();
+}
+
+void Resolver::tick() {
+    fabric_.last_wanted = 0;
+    join(fabric_.broadcast_gid);
+    // Bounded, since bursts may post as fast as this takes.
+    Gid gid;
+    NeighbourQuery query;
+    for (unsigned i = 0; i < Mailbox<Gid>::kLetters; ++i) {
+        if (fabric_.wanted_groups.take(gid)) join(gid);
+        if (fabric_.questions.take(query)) ask(query);
+    }
+    if (channel_) channel_->advance();
+    settle_groups();
+    settle_neighbours();
+}
+
+std::unique_ptr<PathLookup> Resolver::look_up(const auto& destination) {
+    try {
+        if (!channel_) channel_.emplace();
+        return std::make_unique<PathLookup>(*channel_, port_.netdev(), destination);
+    } catch (const Error& error) {
+        report(error);
+        return nullptr;
+    }
+}
+
+void Resolver::report(const Error& error) {
+    if (error.what() == last_report_ || !report_log_.allows()) return;
+    last_report_ = error.what();
+    log(Log::kWarning, port_.name(), "%s%s", error.what(),
+        fabric_.partition.load().known ? "" : "; until then nothing is sent without ib_qkey");
+}
+
+// libmlx5 knows the NIC's coding of rates, and makes no system call for this.
+AddressVector Resolver::address_of(Path path) const {
+    const Options& options = port_.options();
+    if (options.ib_qkey != kAutomatic) path.qkey = options.ib_qkey;
+    if (options.ib_sl != kAutomatic) path.route.sl = options.ib_sl;
+    if (options.ib_rate != kAutomatic) path.route.static_rate = options.ib_rate;
+    const AddressHandle handle(
+        created(ibv_create_ah(port_.pd(), &path.route), "create an address handle"));
+    return AddressVector::of(handle.get(), path.qpn, path.qkey).value();
+}
+
+// When the table is full, the group that was joined first makes way.
+void Resolver::join(const Gid& gid) {
+    if (groups_.contains(gid)) return;
+    if (groups_.size() == GroupTable::kMaxGroups) {
+        const auto rank = [&](const auto& entry) {
+            const auto& [key, group] = entry;
+            const bool pinned = !group.lookup && !group.retry_at;
+            return std::pair(pinned || key == fabric_.broadcast_gid, group.since);
+        };
+        const auto oldest = std::min_element(groups_.begin(), groups_.end(),
+                                             [&](auto& a, auto& b) { return rank(a) < rank(b); });
+        fabric_.groups.erase(oldest->first);
+        groups_.erase(oldest);
+    }
+    Group group{look_up(gid)};
+    if (!group.lookup) group.retry_at = Clock::now() + kRetryInterval;
+    groups_.emplace(gid, std::move(group));
+}
+
+void Resolver::settle_groups() {
+    for (auto& [gid, group] : groups_) {
+        if (!group.lookup) continue;
+        if (const auto& failure = group.lookup->failure()) {
+            fabric_.groups.erase(gid);
+            report(*failure);
+            group = {.retry_at = Clock::now() + kRetryInterval};
+        } else if (const auto& path = group.lookup->path(); path && !group.published) {
+            fabric_.groups.insert(address_of(*path));
+            if (gid == fabric_.broadcast_gid) publish_partition(*path);
+            group.published = true;
+        }
+    }
+    std::erase_if(groups_, [now = Clock::now()](const auto& entry) {
+        return entry.second.retry_at && *entry.second.retry_at <= now;
+    });
+}
+
+// A pinned group differs from the broadcast group only in its LID and GID.
+void Resolver::publish_partition(const Path& broadcast) {
+    for (const Pin& pin : port_.options().pins) {
+        if (pin.target.qpn != kMulticastQpn) continue;
+        Path path{broadcast.route, kMulticastQpn, broadcast.qkey};
+        path.route.dlid = pin.target.lid;
+        path.route.is_global = 1;
+        const Gid gid = group_gid(fabric_.broadcast_gid, pin.address);
+        path.route.grh.dgid = load_from<ibv_gid>(&gid);
+        fabric_.groups.insert(address_of(path));
+    }
+    const AddressVector address = address_of(broadcast);
+    fabric_.partition = Partition{address.qkey, address.rate_level, true};
+}
+
+// No answer is kept: the kernel has a cache, and so has the asker.
+void Resolver::ask(const NeighbourQuery& query) {
+    if (const Pin* pin = port_.options().pins.find(query.target)) return answer(query, pin->target);
+    if (!neighbours_.contains(query.target)) {
+        if (neighbours_.size() == kMaxPendingNeighbours) return;
+        std::unique_ptr<PathLookup> lookup = look_up(query.target);
+        if (!lookup) return;
+        neighbours_[query.target].lookup = std::move(lookup);
+    }
+    auto& queries = neighbours_[query.target].queries;
+    std::erase_if(queries, [&](const NeighbourQuery& old) { return old.asker == query.asker; });
+    if (queries.size() < Mailbox<NeighbourQuery>::kLetters) queries.push_back(query);
+}
+
+void Resolver::settle_neighbours() {
+    for (auto& [target, neighbour] : neighbours_) {
+        if (const auto& failure = neighbour.lookup->failure()) report(*failure);
+        const std::optional<Path>& path = neighbour.lookup->path();
+        if (!path) continue;
+        fabric_.peers.learn_from_path(path->route.dlid, address_of(*path).rate_level);
+        for (NeighbourQuery query : std::exchange(neighbour.queries, {})) {
+            query.router = path->router;
+            answer(query, path->peer());
+        }
+    }
+    std::erase_if(neighbours_, [](const auto& entry) { return !entry.second.lookup->pending(); });
+}
+
+void Resolver::answer(NeighbourQuery query, Peer peer) {
+    query.target_mac = peer.mac();
+    fabric_.answers.post(query);
+}
+
+}  // namespace strider

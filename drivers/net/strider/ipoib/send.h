@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Transmit on InfiniBand: each frame's Ethernet header becomes an address vector and an IPoIB
+// header.
+#pragma once
+
+#include "drivers/net/strider/ipoib/fabric.h"
+#include "drivers/net/strider/tx/packet_plan.h"
+#include "drivers/net/strider/tx/queue.h"
+
+namespace strider {
+
+// The address vector and its padding take the place of this many pointers.
+constexpr uint32_t kMaxDatagramSegments = kMaxSegments - (kUnderlayEthernetAt / kUnitBytes - 1);
+// The two MAC addresses are not sent, and two zero bytes are.
+constexpr uint32_t kFrameBytesNotSent = RTE_ETHER_HDR_LEN - kIpoibHeaderBytes;
+
+uint16_t send_datagrams(TxQueue& queue, rte_mbuf** packets, uint16_t count,
+                        std::byte* doorbell_register) noexcept;
+
+// plan_packet() with the limits of this link.
+Fault plan_datagram(const TxQueue& queue, const rte_mbuf& packet, PacketPlan& plan) noexcept;
+
+}  // namespace strider
