@@ -23,12 +23,16 @@ sim_core = static_library(
 )
 
 sim_library_sources = files(
+    'netdev/address_list.cpp',
+    'netdev/connection_manager.cpp',
     'netdev/ethtool.cpp',
     'netdev/interface.cpp',
     'netdev/ioctls.cpp',
+    'netdev/membership.cpp',
     'netdev/netlink_socket.cpp',
     'netdev/rdma_netlink.cpp',
     'netdev/route_netlink.cpp',
+    'netdev/subnet.cpp',
     'preload/descriptor.cpp',
     'preload/device_file.cpp',
     'preload/hooks.cpp',

@@ -14,6 +14,8 @@ namespace strider::sim {
 class Descriptor {
 public:
     virtual ~Descriptor() = default;
+    // Called when something may have changed in the shared state.
+    virtual void follow_changes() {}
 };
 
 // An open node of /dev/infiniband. Its calls give a result, or a negative errno.

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "app/sim/netdev/connection_manager.h"
 #include "app/sim/netdev/ioctls.h"
 #include "app/sim/netdev/netlink_socket.h"
 #include "app/sim/preload/device_file.h"
@@ -62,6 +63,7 @@ private:
 int open_node(const char* path, int flags) {
     const std::string_view name = path + kNodeFolder.size();
     if (faccessat(AT_FDCWD, Redirected(path).get(), F_OK, 0) != 0) return -ENOENT;
+    if (name == "rdma_cm") return open_connection_manager(flags);
     for (Port& port : model_state().ports()) {
         if (name == port.node_name()) return DeviceFile::open(port, flags);
     }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The calls that name a network interface or act on a netlink socket.
+// The calls that concern network interfaces, and those on netlink sockets.
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
+#include "app/sim/netdev/address_list.h"
 #include "app/sim/netdev/interface.h"
+#include "app/sim/netdev/membership.h"
 #include "app/sim/netdev/netlink_socket.h"
 #include "app/sim/preload/libc.h"
 #include "app/sim/preload/process.h"
@@ -19,6 +21,26 @@ INTERPOSE(char*, if_indextoname, (unsigned index, char* name)) {
     const auto interface = find_interface(index);
     if (!interface) return NEXT(if_indextoname)(index, name);
     return strncpy(name, interface->netdev.name.c_str(), IFNAMSIZ);
+}
+
+INTERPOSE(int, getifaddrs, (ifaddrs * *list)) {
+    if (NEXT(getifaddrs)(list) != 0) return -1;
+    return as_system_call([&] {
+        append_modelled_addresses(*list);
+        return 0;
+    });
+}
+
+INTERPOSE(void, freeifaddrs, (ifaddrs * list)) {
+    release_modelled_addresses(list);
+    NEXT(freeifaddrs)(list);
+}
+
+INTERPOSE(int, setsockopt, (int fd, int level, int name, const void* value, socklen_t length)) {
+    const auto change =
+        parse_membership_change(level, name, {static_cast<const uint8_t*>(value), length});
+    if (!change) return NEXT(setsockopt)(fd, level, name, value, length);
+    return as_system_call([&] { return apply_membership_change(fd, *change); });
 }
 
 INTERPOSE(int, socket, (int domain, int type, int protocol)) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "app/sim/netdev/route_netlink.h"
+#include "app/sim/preload/descriptor.h"
 
 namespace strider::sim {
 namespace {
@@ -129,6 +130,9 @@ void Process::follow_changes() {
         if (std::exchange(slot.link_up, link_up) == link_up || !port.present) continue;
         if (slot.nic) slot.nic->nic().raise(link_up ? PortEvent::kActive : PortEvent::kError);
         announce_link(port);
+    }
+    for (const int fd : tracked_fds()) {
+        if (const auto descriptor = tracked_descriptor(fd)) descriptor->follow_changes();
     }
     if (order) state_.mark_obeyed(place_);
 }
