@@ -3,8 +3,13 @@
 e2e_suites = [
     'applications',
     'info',
+    'secondary',
     'stock',
 ]
+# An instrumented build is not one to install.
+if get_option('b_sanitize') == 'none' and get_option('prefix') == '/usr'
+    e2e_suites += 'install'
+endif
 
 foreach name : e2e_suites
     test(
