@@ -76,13 +76,13 @@ std::vector<Candidate> list_candidates() {
         const fs::path folder = fs::canonical(fs::path(device->ibdev_path) / "device", missing);
         const size_t ports = entries_of(fs::path(device->ibdev_path) / "ports").size();
         for (unsigned port = 1; port <= std::min<size_t>(ports, UINT8_MAX); ++port) {
-            Candidate candidate{{.ibdev = device->name,
-                                 .kernel_index = ibv_get_device_index(device),
-                                 .pci = folder.filename(),
-                                 .bus_folder = folder,
-                                 .numa_node = read_value(folder / "numa_node", -1),
-                                 .port = uint8_t(port)},
-                                is_mlx5(device, folder)};
+            const PortLocation location{.ibdev = device->name,
+                                        .kernel_index = ibv_get_device_index(device),
+                                        .pci = folder.filename(),
+                                        .bus_folder = folder,
+                                        .numa_node = read_value(folder / "numa_node", -1),
+                                        .port = uint8_t(port)};
+            Candidate candidate{location, is_mlx5(device, folder)};
             const std::vector<fs::path> netdevs = netdevs_of(folder, port);
             if (netdevs.empty()) candidates.push_back(candidate);
             for (const fs::path& netdev : netdevs) {
