@@ -24,6 +24,7 @@ if get_option('tools')
     subdir('model')
 endif
 if get_option('driver') and get_option('tools')
+    subdir('builder')
     subdir('ethdev')
     subdir('e2e')
 endif

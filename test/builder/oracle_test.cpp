@@ -18,20 +18,24 @@ constexpr uint32_t kMaxInline = 400;
 constexpr uint32_t kMaxTsoHeader = 140;
 
 struct RawQueue {
-    RawQueue(ibv_pd* pd) : cq(created(ibv_create_cq(pd->context, 16, nullptr, nullptr, 0), "create a CQ")) {
+    RawQueue(ibv_pd* pd)
+        : cq(created(ibv_create_cq(pd->context, 16, nullptr, nullptr, 0), "create a CQ")) {
         ibv_qp_init_attr_ex attributes{
             .send_cq = cq.get(),
             .recv_cq = cq.get(),
             .cap = {.max_send_wr = 4, .max_send_sge = kMaxPieces, .max_inline_data = kMaxInline},
             .qp_type = IBV_QPT_RAW_PACKET,
-            .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+            .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_MAX_TSO_HEADER |
+                         IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
             .pd = pd,
             .max_tso_header = kMaxTsoHeader,
             .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_TSO};
         qp.reset(created(ibv_create_qp_ex(pd->context, &attributes), "create a QP"));
         for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
             ibv_qp_attr next{.qp_state = state, .port_num = 1};
-            check(ibv_modify_qp(qp.get(), &next, IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT : 0)), "make a QP ready");
+            check(ibv_modify_qp(qp.get(), &next,
+                                IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PORT : 0)),
+                  "make a QP ready");
         }
         mlx5dv_qp raw{};
         mlx5dv_obj object{.qp = {qp.get(), &raw}};
@@ -74,7 +78,9 @@ struct Posting {
             return inlined ? builder.send_tso_inline(header_pieces, mss, buffers, flags)
                            : builder.send_tso(header_pieces, mss, pieces, flags);
         }
-        if (inlined) return as_list ? builder.send_inline(buffers, flags) : builder.send_inline(buffers[0], flags);
+        if (inlined)
+            return as_list ? builder.send_inline(buffers, flags)
+                           : builder.send_inline(buffers[0], flags);
         return as_list ? builder.send(pieces, flags) : builder.send(pieces[0], flags);
     }
 };
@@ -101,9 +107,12 @@ protected:
     Oracle() {
         EXPECT_EQ(strider_sim_replace("mlx5_0", GetParam() == 0 ? "model=cx5" : "model=cx4"), 0);
         strider_sim_set_stepped(1);
-        strider_sim_on_transmit("mlx5_0", [](void* frames, const uint8_t* frame, size_t length) {
+        strider_sim_on_transmit(
+            "mlx5_0",
+            [](void* frames, const uint8_t* frame, size_t length) {
                 static_cast<Frames*>(frames)->emplace_back(frame, frame + length);
-            }, &sent_);
+            },
+            &sent_);
         ibv_device** devices = ibv_get_device_list(nullptr);
         context_.reset(created(ibv_open_device(devices[0]), "open the NIC"));
         ibv_free_device_list(devices);
@@ -118,7 +127,9 @@ protected:
     std::vector<ibv_data_buf> cut(uint8_t* data, size_t length, size_t count) {
         std::vector<ibv_data_buf> buffers;
         for (; count > 1; --count) {
-            const size_t part = one_in(5) ? 0 : random_() % ((one_in(2) ? std::min<size_t>(length, 12) : length) + 1);
+            const size_t part =
+                one_in(5) ? 0
+                          : random_() % ((one_in(2) ? std::min<size_t>(length, 12) : length) + 1);
             buffers.push_back({data, part});
             data += part;
             length -= part;
@@ -130,8 +141,11 @@ protected:
     Posting make_posting(uint8_t* memory, uint32_t blocks_to_end) {
         Posting posting{.inlined = one_in(2), .as_list = one_in(2)};
         const bool tso = one_in(2);
-        FrameSpec spec{.seed = uint32_t(random_()), .ipv6 = one_in(2), .ip_options = 4 * (random_() % 11),
-                       .protocol = kTcp, .tcp_options = 4 * (random_() % 11)};
+        FrameSpec spec{.seed = uint32_t(random_()),
+                       .ipv6 = one_in(2),
+                       .ip_options = 4 * (random_() % 11),
+                       .protocol = kTcp,
+                       .tcp_options = 4 * (random_() % 11)};
         const size_t header = spec.l2_length() + spec.l3_length() + spec.l4_length();
         spec.length = header + 1 + random_() % (posting.inlined ? kMaxInline - header : 1300);
         const Frame frame = make_frame(spec);
@@ -142,13 +156,15 @@ protected:
             posting.header = {memory, header};
             posting.header_pieces = cut(memory, header, 1 + random_() % 20);
             // Where a TSO header ends with the ring, only libmlx5's SGE list goes on at its start.
-            if (16 + 14 + header + 15 >= blocks_to_end * 64 && 16 + 14 + header <= blocks_to_end * 64) {
+            if (16 + 14 + header + 15 >= blocks_to_end * 64 &&
+                16 + 14 + header <= blocks_to_end * 64) {
                 posting.inlined = false;
                 posting.as_list = true;
             }
         }
         const size_t skip = posting.header.length;
-        posting.buffers = cut(memory + skip, frame.size() - skip, posting.as_list ? 1 + random_() % kMaxPieces : 1);
+        posting.buffers = cut(memory + skip, frame.size() - skip,
+                              posting.as_list ? 1 + random_() % kMaxPieces : 1);
         for (const auto& [address, length] : posting.buffers) {
             posting.pieces.push_back({uintptr_t(address), uint32_t(length), key_->lkey});
         }
@@ -172,7 +188,8 @@ TEST_P(Oracle, TheBuilderWritesWhatLibmlx5WritesAtEveryRingPosition) {
     const RawQueue theirs(pd_.get());
     const RawQueue ours(pd_.get());
     ibv_qp_ex* library = ibv_qp_to_qp_ex(theirs.qp.get());
-    WqeBuilder builder = *WqeBuilder::of(ours.qp.get(), {GetParam(), kMaxPieces, kMaxInline, kMaxTsoHeader, 65536, true});
+    WqeBuilder builder = *WqeBuilder::of(
+        ours.qp.get(), {GetParam(), kMaxPieces, kMaxInline, kMaxTsoHeader, 65536, true});
     mlx5dv_cq raw_cq{};
     mlx5dv_obj object{.cq = {ours.cq.get(), &raw_cq}};
     ASSERT_EQ(mlx5dv_init_obj(&object, MLX5DV_OBJ_CQ), 0);

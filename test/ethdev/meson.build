@@ -14,6 +14,9 @@ harness_lib = static_library(
 # Each folder adds its name and sources: ethdev_suites += {'rx': files(...)}.
 ethdev_suites = {}
 subdir('rx')
+# The tests of a suite that run again with every store to a doorbell page checked.
+trapped_tests = {}
+subdir('tx')
 subdir('flow')
 subdir('port')
 subdir('soak')
@@ -33,4 +36,12 @@ foreach name, sources : ethdev_suites
         env: test_env,
         timeout: 600,
     )
+    if name in trapped_tests
+        test(
+            'ethdev_' + name + '_trapped', sim_exe,
+            args: ['--trap-uar', '--nic', 'model=cx5', '--nic', 'model=cx5', '--', program,
+                   '--gtest_filter=' + trapped_tests[name]],
+            timeout: 600,
+        )
+    endif
 endforeach

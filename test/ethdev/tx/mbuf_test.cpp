@@ -15,7 +15,8 @@ constexpr size_t kPage = 4096;
 struct Pages {
     explicit Pages(size_t count)
         : bytes(count * kPage),
-          start(static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {}
+          start(static_cast<char*>(
+              mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {}
     Pages(const Pages&) = delete;
     ~Pages() { munmap(start, bytes); }
 
@@ -26,7 +27,8 @@ struct Pages {
 // An external buffer's bookkeeping. The test holds one reference.
 struct External {
     int releases = 0;
-    rte_mbuf_ext_shared_info shared{[](void*, void* count) { ++*static_cast<int*>(count); }, &releases, 1};
+    rte_mbuf_ext_shared_info shared{[](void*, void* count) { ++*static_cast<int*>(count); },
+                                    &releases, 1};
 
     Mbuf attach(rte_mempool* pool, void* buffer, const Frame& frame) {
         std::copy(frame.begin(), frame.end(), static_cast<uint8_t*>(buffer));
@@ -54,9 +56,11 @@ void expect_pristine(rte_mempool* pool) {
 TEST_P(EverySetting, SharedIndirectAndExternalMbufsAreReadButNeverWritten) {
     TestPort& port = start();
     rte_mempool* other_pool = make_pool(255);
-    const std::unique_ptr<char, decltype(&rte_free)> heap(static_cast<char*>(rte_malloc(nullptr, 64 * kPage, 0)), rte_free);
-    const Sample samples[] = {Sample({.frame = {.length = 100}, .checksums = true}), Sample({.frame = {.length = 1200}}),
-                              Sample({.frame = {.length = 1200, .protocol = kTcp}, .mss = 400, .vlan = 5})};
+    const std::unique_ptr<char, decltype(&rte_free)> heap(
+        static_cast<char*>(rte_malloc(nullptr, 64 * kPage, 0)), rte_free);
+    const Sample samples[] = {
+        Sample({.frame = {.length = 100}, .checksums = true}), Sample({.frame = {.length = 1200}}),
+        Sample({.frame = {.length = 1200, .protocol = kTcp}, .mss = 400, .vlan = 5})};
     Traffic traffic(port);
     for (const Sample& sample : samples) {
         for (const std::vector<size_t>& segments : {std::vector<size_t>{}, {60, 20}}) {
@@ -66,8 +70,11 @@ TEST_P(EverySetting, SharedIndirectAndExternalMbufsAreReadButNeverWritten) {
                 rte_pktmbuf_refcnt_update(original.get(), 1);
                 traffic.add(Mbuf(original.get()), sample.expected);
             }
-            for (int i = 0; i < 9; ++i) traffic.add(Mbuf(rte_pktmbuf_clone(original.get(), port.pool)), sample.expected);
-            for (int i = 0; i < 9; ++i) traffic.add(sample.mbuf(i % 2 == 0 ? other_pool : port.pool, segments), sample.expected);
+            for (int i = 0; i < 9; ++i)
+                traffic.add(Mbuf(rte_pktmbuf_clone(original.get(), port.pool)), sample.expected);
+            for (int i = 0; i < 9; ++i)
+                traffic.add(sample.mbuf(i % 2 == 0 ? other_pool : port.pool, segments),
+                            sample.expected);
             for (int i = 0; i < 9; ++i) traffic.add(sample, segments);
             traffic.check(13);
             reclaim(port);
@@ -79,7 +86,8 @@ TEST_P(EverySetting, SharedIndirectAndExternalMbufsAreReadButNeverWritten) {
     std::array<External, 2> buffers;
     const Frames frames = make_frames(40, {.length = 1000});
     for (size_t i = 0; i < frames.size(); ++i) {
-        traffic.add(buffers.at(i / 7 % 2).attach(port.pool, heap.get() + i * kPage, frames[i]), {frames[i]});
+        traffic.add(buffers.at(i / 7 % 2).attach(port.pool, heap.get() + i * kPage, frames[i]),
+                    {frames[i]});
     }
     rte_mbuf_ext_refcnt_update(&buffers[0].shared, -1);
     traffic.check();
@@ -141,22 +149,26 @@ TEST_P(TxMemory, PoolsInChunksAndPinnedPoolsMixInOneBurst) {
     TestPort& port = start_with_offloads(probe("", GetParam()));
     static const Pages memory(1024);  // outlives the pools
     constexpr size_t kChunk = 100 * kPage;
-    rte_mempool* chunked = adopt_pool(rte_mempool_create_empty(
-        "chunked", 300, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0));
+    rte_mempool* chunked = adopt_pool(
+        rte_mempool_create_empty("chunked", 300, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
+                                 sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0));
     rte_pktmbuf_pool_init(chunked, nullptr);
     for (char* chunk : {memory.start + kPage / 2, memory.start + 2 * kChunk}) {
-        ASSERT_GT(rte_mempool_populate_iova(chunked, chunk, RTE_BAD_IOVA, kChunk, nullptr, nullptr), 0);
+        ASSERT_GT(rte_mempool_populate_iova(chunked, chunk, RTE_BAD_IOVA, kChunk, nullptr, nullptr),
+                  0);
     }
     ASSERT_EQ(chunked->populated_size, 300U);
     rte_mempool_obj_iter(chunked, rte_pktmbuf_init, nullptr);
     const rte_pktmbuf_extmem outside{memory.start + 4 * kChunk, RTE_BAD_IOVA, 300 * 2048, 2048};
-    rte_mempool* pinned = adopt_pool(rte_pktmbuf_pool_create_extbuf("pinned", 300, 0, 0, 2048, SOCKET_ID_ANY, &outside, 1));
+    rte_mempool* pinned = adopt_pool(
+        rte_pktmbuf_pool_create_extbuf("pinned", 300, 0, 0, 2048, SOCKET_ID_ANY, &outside, 1));
 
     const Sample sample({.frame = {.length = 1500}});
     Traffic traffic(port);
     for (const size_t run : {300, 1}) {
         for (size_t i = 0; i < 900; ++i) {
-            traffic.add(sample.mbuf(std::array{chunked, pinned, port.pool}.at(i / run % 3)), sample.expected);
+            traffic.add(sample.mbuf(std::array{chunked, pinned, port.pool}.at(i / run % 3)),
+                        sample.expected);
         }
         traffic.check();
         reclaim(port);
@@ -187,7 +199,9 @@ TEST_P(TxMemory, MappedAreasAreManyAndMayBeUnmappedAndMappedAgain) {
         send_from_all(true);
         send_from_all(true);
         for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_unmap(device, area(i), 0, kPage));
-        ASSERT_EQ(mmap(memory.start, memory.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), memory.start);
+        ASSERT_EQ(mmap(memory.start, memory.bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+                  memory.start);
     }
     REQUIRE(rte_extmem_unregister(memory.start, memory.bytes));
     send_from_all(false);
@@ -201,7 +215,8 @@ TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {
     Traffic traffic(port);
     const Frame frame = make_frame({.length = 400});
     const auto send_from = [&](char* address, bool good) {
-        for (int i = 0; i < 16; ++i) traffic.add(buffer.attach(port.pool, address, frame), good ? Frames{frame} : Frames{});
+        for (int i = 0; i < 16; ++i)
+            traffic.add(buffer.attach(port.pool, address, frame), good ? Frames{frame} : Frames{});
         traffic.check(8);
         reclaim(port);
     };
@@ -222,7 +237,8 @@ TEST_P(TxMemory, MemoryThatCannotBeRegisteredCostsOnlyItsPackets) {
     static const Pages memory(64);
     const rte_pktmbuf_extmem outside{memory.start, RTE_BAD_IOVA, memory.bytes, 2048};
     port.tune("memlock=" + std::to_string(port.model_counter("pinned_bytes")));
-    rte_mempool* pinned = adopt_pool(rte_pktmbuf_pool_create_extbuf("pinned", 63, 0, 0, 2048, SOCKET_ID_ANY, &outside, 1));
+    rte_mempool* pinned = adopt_pool(
+        rte_pktmbuf_pool_create_extbuf("pinned", 63, 0, 0, 2048, SOCKET_ID_ANY, &outside, 1));
     const Sample sample({.frame = {.length = 500}});
     Traffic traffic(port);
     traffic.add(sample.mbuf(pinned), {});

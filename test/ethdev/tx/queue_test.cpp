@@ -56,7 +56,9 @@ TEST_P(TxQueueOn, APausedNicFillsTheRingAndLosesNothing) {
     TestPort& port = probe("", GetParam());
     port.tx_descriptors = 64;
     start_with_offloads(port);
-    const auto status = [&](uint16_t offset) { return rte_eth_tx_descriptor_status(port.id, 0, offset); };
+    const auto status = [&](uint16_t offset) {
+        return rte_eth_tx_descriptor_status(port.id, 0, offset);
+    };
     EXPECT_EQ(status(63), RTE_ETH_TX_DESC_DONE);
     EXPECT_EQ(status(64), -EINVAL);
 
@@ -109,7 +111,8 @@ TEST_P(TxQueueOn, QueuesStopStartAndAreSetUpWhileOthersRun) {
     port.tx_queues = 2;
     port.configure();
     port.set_up_queues();
-    const rte_eth_txconf deferred{.tx_deferred_start = 1, .offloads = RTE_ETH_TX_OFFLOAD_VLAN_INSERT};
+    const rte_eth_txconf deferred{.tx_deferred_start = 1,
+                                  .offloads = RTE_ETH_TX_OFFLOAD_VLAN_INSERT};
     REQUIRE(rte_eth_tx_queue_setup(port.id, 1, 128, SOCKET_ID_ANY, &deferred));
     REQUIRE(rte_eth_dev_start(port.id));
     EXPECT_EQ(queue_info(port, 1).queue_state, RTE_ETH_QUEUE_STATE_STOPPED);
@@ -159,7 +162,9 @@ TEST_P(TxQueueOn, AFailedQueueRecoversAloneWithItsRateLimit) {
         EXPECT_EQ(port.model_counter("rate_limit_kbps"), 10'000'000U);
         EXPECT_TRUE(port.take_sent().empty());
         if (round == 1) {
-            EXPECT_THAT(take_log(), testing::ContainsRegex("Tx queue 0 failed with syndrome 0x0. \\([a-z].*TSO of .* MSS 1000, 54 header bytes, 2946 bytes in 2 pieces"));
+            EXPECT_THAT(take_log(), testing::ContainsRegex(
+                                        "Tx queue 0 failed with syndrome 0x0. \\([a-z].*TSO of .* "
+                                        "MSS 1000, 54 header bytes, 2946 bytes in 2 pieces"));
         }
         expect_sends(port, 1);
     }
@@ -202,7 +207,8 @@ TEST_P(TxQueueOn, NoCqeContentDerailsTheQueue) {
         const uint16_t true_counter = cqe->wqe_counter.host();
         std::generate_n(reinterpret_cast<uint8_t*>(cqe), sizeof *cqe, std::ref(random));
         const uint8_t opcode = std::array{0, 13, 2, 14}.at(round % 4);
-        cqe->op_own = opcode << 4 | (cqe->op_own & 0x0e) | completions.owner_at(completions.consumed);
+        cqe->op_own =
+            opcode << 4 | (cqe->op_own & 0x0e) | completions.owner_at(completions.consumed);
         if (round % 3 == 0) cqe->wqe_counter = Be16::of(true_counter + 1);
         await_recoveries(port, round);
         EXPECT_EQ(port.take_sent().size(), 40U);
@@ -317,7 +323,8 @@ TEST_P(TxDoorbells, HaveTheRegistersAskedForAndPushLonePackets) {
     port.tx_descriptors = 64;
     port.start();
     for (uint16_t queue = 0; queue < port.tx_queues; ++queue) expect_sends(port, queue, 2);
-    EXPECT_TRUE(row.registers.holds(port.model_counter("uar_registers_used"))) << port.model_counter("uar_registers_used");
+    EXPECT_TRUE(row.registers.holds(port.model_counter("uar_registers_used")))
+        << port.model_counter("uar_registers_used");
     EXPECT_EQ(port.model_counter("blueflame_writes"), 0U);
 
     // Lone packets of every size that fits, round the ring's end, between bursts and set-ups.

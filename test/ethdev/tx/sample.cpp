@@ -59,7 +59,8 @@ Sample::Sample(const Request& request) {
         const bool tcp = spec.protocol == kTcp;
         if (!spec.ipv6) fill_word(inner, spec.l2_length() + 10, 0x5a);
         fill_word(inner, spec.l2_length() + spec.l3_length() + (tcp ? 16 : 6), 0x5a);
-        mbuf.ol_flags = spec.ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+        mbuf.ol_flags =
+            spec.ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
         mbuf.ol_flags |= request.mss != 0 ? RTE_MBUF_F_TX_TCP_SEG
                          : tcp            ? RTE_MBUF_F_TX_TCP_CKSUM
                                           : RTE_MBUF_F_TX_UDP_CKSUM;
@@ -72,8 +73,9 @@ Sample::Sample(const Request& request) {
     if (checksums && request.tunnel) {
         if (!request.outer_ipv6) fill_word(given, 14 + 10, 0x5a);
         mbuf.ol_flags |= tunnel_flag(request);
-        mbuf.ol_flags |= request.outer_ipv6 ? RTE_MBUF_F_TX_OUTER_IPV6
-                                            : RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_OUTER_IP_CKSUM;
+        mbuf.ol_flags |= request.outer_ipv6
+                             ? RTE_MBUF_F_TX_OUTER_IPV6
+                             : RTE_MBUF_F_TX_OUTER_IPV4 | RTE_MBUF_F_TX_OUTER_IP_CKSUM;
         mbuf.outer_l2_len = 14;
         mbuf.outer_l3_len = request.outer_ipv6 ? 40 : 20;
         mbuf.l2_len += given.size() - inner.size() - 14 - mbuf.outer_l3_len;
@@ -82,7 +84,8 @@ Sample::Sample(const Request& request) {
         mbuf.ol_flags |= RTE_MBUF_F_TX_VLAN;
         mbuf.vlan_tci = *request.vlan;
         for (Frame& frame : expected) {
-            frame.insert(frame.begin() + 12, {0x81, 0, uint8_t(mbuf.vlan_tci >> 8), uint8_t(mbuf.vlan_tci)});
+            frame.insert(frame.begin() + 12,
+                         {0x81, 0, uint8_t(mbuf.vlan_tci >> 8), uint8_t(mbuf.vlan_tci)});
         }
     }
 }
@@ -111,7 +114,8 @@ void Traffic::check(uint16_t burst, uint16_t queue) {
     const Frames sent = port_.take_sent();
     uint64_t bytes = 0;
     for (size_t i = 0; i < std::min(sent.size(), expected.size()); ++i) {
-        ASSERT_EQ(sent[i], expected[i]) << "frame " << i << ": " << sent[i].size() << " bytes for " << expected[i].size();
+        ASSERT_EQ(sent[i], expected[i])
+            << "frame " << i << ": " << sent[i].size() << " bytes for " << expected[i].size();
         bytes += sent[i].size();
     }
     ASSERT_EQ(sent.size(), expected.size());
@@ -136,7 +140,8 @@ uint16_t offer(const TestPort& port, Mbufs& mbufs, uint16_t queue) {
 
 void reclaim(const TestPort& port, uint16_t queue) {
     EXPECT_TRUE(eventually([&] {
-        return rte_eth_tx_done_cleanup(port.id, queue, 0) >= 0 && inside(port, queue).held.used() == 0;
+        return rte_eth_tx_done_cleanup(port.id, queue, 0) >= 0 &&
+               inside(port, queue).held.used() == 0;
     }));
 }
 
@@ -156,7 +161,8 @@ INSTANTIATE_TEST_SUITE_P(
     Tx, EverySetting,
     testing::Values(Setting{"Pointers", "model=cx5", ""},
                     Setting{"Inline", "model=cx6dx,fetch_early=1", "txqs_min_inline=0"},
-                    Setting{"ScalarLargeInline", "model=cx5", "txqs_min_inline=0,txq_inline_max=930,txq_inline_mpw=930", true},
+                    Setting{"ScalarLargeInline", "model=cx5",
+                            "txqs_min_inline=0,txq_inline_max=930,txq_inline_mpw=930", true},
                     Setting{"Send", "model=cx5", "txq_mpw_en=0"},
                     Setting{"ConnectX4", "model=cx4", ""},
                     Setting{"ConnectX4Inline", "model=cx4", "txqs_min_inline=0,txq_inline_min=64"}),

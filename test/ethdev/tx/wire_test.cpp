@@ -68,9 +68,12 @@ TEST_P(EverySetting, TheL2HeaderIsGatheredWithAllItsTags) {
 TEST_P(EverySetting, EveryChainUpToTheLimitIsSentAndALongerOneIsCounted) {
     TestPort& port = start(32);
     const size_t limit = port.info().tx_desc_lim.nb_seg_max;
-    const Sample samples[] = {Sample({.frame = {.length = 1400}}), Sample({.frame = {.length = 900}}),
-                              Sample({.frame = {.length = 1400, .ip_options = 40, .protocol = kTcp, .tcp_options = 40},
-                                      .mss = 500, .vlan = 1, .tunnel = Tunnel::kVxlan})};
+    const Sample samples[] = {
+        Sample({.frame = {.length = 1400}}), Sample({.frame = {.length = 900}}),
+        Sample({.frame = {.length = 1400, .ip_options = 40, .protocol = kTcp, .tcp_options = 40},
+                .mss = 500,
+                .vlan = 1,
+                .tunnel = Tunnel::kVxlan})};
     Traffic traffic(port);
     for (const Sample& sample : samples) {
         for (size_t segments = 1; segments <= 70; ++segments) {
@@ -133,7 +136,8 @@ TEST_P(EverySetting, ABadPacketIsRefusedByPrepareAndDroppedByTheBurst) {
         {"offload", ENOTSUP, {}, [](rte_mbuf& m) { m.ol_flags |= RTE_MBUF_F_TX_SCTP_CKSUM; }},
         {"offload", ENOTSUP, {}, [](rte_mbuf& m) { m.ol_flags |= RTE_MBUF_F_TX_QINQ; }},
         {"offload", ENOTSUP, {}, [](rte_mbuf& m) { m.ol_flags |= RTE_MBUF_F_TX_UDP_SEG; }},
-        {"offload", ENOTSUP, generic, [](rte_mbuf& m) { m.ol_flags |= RTE_MBUF_F_TX_OUTER_UDP_CKSUM; }},
+        {"offload", ENOTSUP, generic,
+         [](rte_mbuf& m) { m.ol_flags |= RTE_MBUF_F_TX_OUTER_UDP_CKSUM; }},
     };
     TestPort& port = start();
     for (const Case& bad : cases) {
@@ -203,8 +207,10 @@ std::vector<Sample> random_samples(std::mt19937& random) {
     const auto one_in = [&](unsigned odds) { return random() % odds == 0; };
     std::vector<Sample> samples;
     for (uint32_t i = 0; i < 200; ++i) {
-        Request request{.frame = {.length = 14 + random() % (one_in(3) ? 1400 : 320), .seed = i,
-                                  .ipv6 = one_in(3), .protocol = one_in(2) ? kTcp : kUdp},
+        Request request{.frame = {.length = 14 + random() % (one_in(3) ? 1400 : 320),
+                                  .seed = i,
+                                  .ipv6 = one_in(3),
+                                  .protocol = one_in(2) ? kTcp : kUdp},
                         .checksums = one_in(2)};
         request.frame.vlans.resize(one_in(6) ? 1 + random() % 2 : 0, 77);
         if (request.frame.protocol == kTcp && one_in(3)) request.mss = 200 + random() % 1000;
@@ -245,7 +251,9 @@ TEST_F(TxWire, TheSoftwareParserStandsInWhereTheNicParsesNoTunnel) {
 
 TEST_F(TxWire, WhatTheNicLacksIsNeitherAdvertisedNorAttempted) {
     TestPort& bare = start_with_offloads(probe("", "checksums=0,tso=0"));
-    EXPECT_EQ(bare.info().tx_offload_capa, RTE_ETH_TX_OFFLOAD_MULTI_SEGS | RTE_ETH_TX_OFFLOAD_VLAN_INSERT | RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+    EXPECT_EQ(bare.info().tx_offload_capa, RTE_ETH_TX_OFFLOAD_MULTI_SEGS |
+                                               RTE_ETH_TX_OFFLOAD_VLAN_INSERT |
+                                               RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
     TestPort& no_tunnels = start_with_offloads(probe("", "tunnels=0,swp=0"));
     EXPECT_EQ(no_tunnels.info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_VXLAN_TNL_TSO, 0U);
 
@@ -303,7 +311,8 @@ TEST_P(TxTwins, ScalarAndVectorBurstsWriteTheSameWqes) {
     const std::vector<Sample> samples = random_samples(random);
     Mbufs originals;
     for (size_t i = 0; i < 60; ++i) {
-        for (unsigned left = 1 + random() % 20; left != 0; --left) originals.push_back(samples[i].mbuf(port.pool));
+        for (unsigned left = 1 + random() % 20; left != 0; --left)
+            originals.push_back(samples[i].mbuf(port.pool));
     }
 
     std::vector<Frame> rings;
