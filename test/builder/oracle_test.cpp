@@ -85,13 +85,14 @@ struct Posting {
     }
 };
 
-// The WQE with its queue number checked and cleared, and the padding after inline bytes cleared.
+// The WQE without what differs on purpose: the queue number, the immediate and padding.
 Frame comparable_wqe(const SendRing& ring, uint32_t count) {
     SpareWqe copy;
     const auto* bytes = reinterpret_cast<const uint8_t*>(copy.bytes);
     Frame wqe(bytes, bytes + ring.copy_out(count, copy) * 16);
     EXPECT_EQ(load_from<Be32>(&wqe[4]).host() >> 8, ring.queue_number);
-    wqe[4] = wqe[5] = wqe[6] = 0;
+    std::fill_n(&wqe[4], 3, 0);
+    std::fill_n(&wqe[12], 4, 0);
     size_t at = 30 + load_from<Be16>(&wqe[28]).host();
     while (at < wqe.size()) {
         for (; at % 16 != 0; ++at) wqe[at] = 0;

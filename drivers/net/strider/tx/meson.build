@@ -1,4 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
+control_sources += files(
+    'queue_owner.cpp',
+    'send_objects.cpp',
+    'settings.cpp',
+    'transmitter.cpp',
+    'wqe_summary.cpp',
+)
 driver_sources += files(
     'burst.cpp',
     'general_send.cpp',
@@ -6,10 +13,5 @@ driver_sources += files(
     'held_mbufs.cpp',
     'mapped_registers.cpp',
     'packet_plan.cpp',
-    'queue_owner.cpp',
-    'send_objects.cpp',
-    'settings.cpp',
-    'transmitter.cpp',
     'tx_ops.cpp',
-    'wqe_summary.cpp',
 )
