@@ -5,6 +5,7 @@ e2e_suites = [
     'info',
     'secondary',
     'stock',
+    'tx_linux',
 ]
 # An instrumented build is not one to install.
 if get_option('b_sanitize') == 'none' and get_option('prefix') == '/usr'
