@@ -18,7 +18,7 @@ constexpr uint32_t kMaxInline = 400;
 constexpr uint32_t kMaxTsoHeader = 140;
 
 struct RawQueue {
-    RawQueue(ibv_pd* pd)
+    explicit RawQueue(ibv_pd* pd)
         : cq(created(ibv_create_cq(pd->context, 16, nullptr, nullptr, 0), "create a CQ")) {
         ibv_qp_init_attr_ex attributes{
             .send_cq = cq.get(),
@@ -58,6 +58,12 @@ struct Posting {
     std::vector<ibv_data_buf> header_pieces;
     std::vector<ibv_data_buf> buffers;
     std::vector<ibv_sge> pieces;
+
+    // libmlx5 puts the data segments in the wrong place after a TSO header that meets the ring's
+    // end.
+    bool trips_libmlx5(uint32_t blocks_to_end) const {
+        return mss != 0 && 1 + ethernet_units(header.length) >= blocks_to_end * kUnitsPerBlock;
+    }
 
     int kind() const { return inlined + 2 * (mss != 0); }
 
@@ -103,6 +109,17 @@ Frame comparable_wqe(const SendRing& ring, uint32_t count) {
     return wqe;
 }
 
+Frame built_away_from_the_end(const RawQueue& idle, const Posting& posting, uint16_t index) {
+    ibv_qp_ex* library = ibv_qp_to_qp_ex(idle.qp.get());
+    ibv_wr_start(library);
+    posting.give_to(library);
+    ibv_wr_abort(library);
+    Frame wqe = comparable_wqe(idle.ring, 0);
+    wqe[1] = index >> 8;
+    wqe[2] = index;
+    return wqe;
+}
+
 class Oracle : public testing::TestWithParam<uint32_t> {
 protected:
     Oracle() {
@@ -139,7 +156,7 @@ protected:
         return buffers;
     }
 
-    Posting make_posting(uint8_t* memory, uint32_t blocks_to_end) {
+    Posting make_posting(uint8_t* memory) {
         Posting posting{.inlined = one_in(2), .as_list = one_in(2)};
         const bool tso = one_in(2);
         FrameSpec spec{.seed = uint32_t(random_()),
@@ -156,12 +173,6 @@ protected:
             posting.mss = 100 + random_() % 1000;
             posting.header = {memory, header};
             posting.header_pieces = cut(memory, header, 1 + random_() % 20);
-            // Where a TSO header ends with the ring, only libmlx5's SGE list goes on at its start.
-            if (16 + 14 + header + 15 >= blocks_to_end * 64 &&
-                16 + 14 + header <= blocks_to_end * 64) {
-                posting.inlined = false;
-                posting.as_list = true;
-            }
         }
         const size_t skip = posting.header.length;
         posting.buffers = cut(memory + skip, frame.size() - skip,
@@ -188,6 +199,7 @@ protected:
 TEST_P(Oracle, TheBuilderWritesWhatLibmlx5WritesAtEveryRingPosition) {
     const RawQueue theirs(pd_.get());
     const RawQueue ours(pd_.get());
+    const RawQueue idle(pd_.get());
     ibv_qp_ex* library = ibv_qp_to_qp_ex(theirs.qp.get());
     WqeBuilder builder = *WqeBuilder::of(
         ours.qp.get(), {GetParam(), kMaxPieces, kMaxInline, kMaxTsoHeader, 65536, true});
@@ -200,21 +212,25 @@ TEST_P(Oracle, TheBuilderWritesWhatLibmlx5WritesAtEveryRingPosition) {
     const uint32_t size = ours.ring.size;
     for (int batch = 0; batch < 2000 || seen.size() < 4 * size; ++batch) {
         ASSERT_LT(batch, 10'000);
-        const bool aborted = one_in(10);
+
+        bool tripped = false;
         uint32_t start = 0;
         ibv_wr_start(library);
         builder.start();
-        for (int left = random_() % 3; left >= 0; --left) {
+        for (int left = random_() % 3; left >= 0 && !tripped; --left) {
             start = builder.ring().produced;
-            Posting posting = make_posting(&memory_.at(left * 2048), size - start % size);
+            Posting posting = make_posting(&memory_.at(left * 2048));
             if (left == 0) posting.flags |= IBV_SEND_SIGNALED;
-            posting.give_to(library);
+            tripped = posting.trips_libmlx5(size - start % size);
+            if (!tripped) posting.give_to(library);
             ASSERT_EQ(posting.give_to(builder), 0);
-            ASSERT_EQ(comparable_wqe(ours.ring, start), comparable_wqe(theirs.ring, start))
+            ASSERT_EQ(comparable_wqe(ours.ring, start),
+                      tripped ? built_away_from_the_end(idle, posting, start)
+                              : comparable_wqe(theirs.ring, start))
                 << "batch " << batch << ", block " << start % size << ", kind " << posting.kind();
             seen.emplace(start % size, posting.kind());
         }
-        if (aborted) {
+        if (tripped || one_in(10)) {
             ibv_wr_abort(library);
             builder.abort();
             continue;

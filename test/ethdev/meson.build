@@ -41,6 +41,7 @@ foreach name, sources : ethdev_suites
             'ethdev_' + name + '_trapped', sim_exe,
             args: ['--trap-uar', '--nic', 'model=cx5', '--nic', 'model=cx5', '--', program,
                    '--gtest_filter=' + trapped_tests[name]],
+            env: {'STRIDER_TRAPPED': '1'},
             timeout: 600,
         )
     endif

@@ -128,6 +128,7 @@ using TxMemory = PortTestWith<const char*>;
 
 TEST_P(TxMemory, FastFreeReturnsEveryMbufAndStillDetachesAttachedOnes) {
     TestPort& port = probe("", GetParam());
+    port.rx_queues = 0;
     port.conf.txmode.offloads = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
     port.start();
     const Frames frames = make_frames(1000);
@@ -149,9 +150,9 @@ TEST_P(TxMemory, PoolsInChunksAndPinnedPoolsMixInOneBurst) {
     TestPort& port = start_with_offloads(probe("", GetParam()));
     static const Pages memory(1024);  // outlives the pools
     constexpr size_t kChunk = 100 * kPage;
-    rte_mempool* chunked = adopt_pool(
-        rte_mempool_create_empty("chunked", 300, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
-                                 sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, 0));
+    rte_mempool* chunked = adopt_pool(rte_mempool_create_empty(
+        "chunked", 300, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 0,
+        sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG));
     rte_pktmbuf_pool_init(chunked, nullptr);
     for (char* chunk : {memory.start + kPage / 2, memory.start + 2 * kChunk}) {
         ASSERT_GT(rte_mempool_populate_iova(chunked, chunk, RTE_BAD_IOVA, kChunk, nullptr, nullptr),
@@ -222,6 +223,7 @@ TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {
     };
     char* start = memory.start + kPage;
     const size_t bytes = 32 * kPage;
+    REQUIRE(rte_extmem_register(memory.start, memory.bytes, nullptr, 0, kPage));
     REQUIRE(rte_dev_dma_map(port.info().device, start, 0, bytes));
     send_from(start, true);
     send_from(start + bytes - frame.size(), true);
@@ -230,6 +232,7 @@ TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {
     send_from(start, true);
     REQUIRE(rte_dev_dma_unmap(port.info().device, start, 0, bytes));
     send_from(start, false);
+    REQUIRE(rte_extmem_unregister(memory.start, memory.bytes));
 }
 
 TEST_P(TxMemory, MemoryThatCannotBeRegisteredCostsOnlyItsPackets) {

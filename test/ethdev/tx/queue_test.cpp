@@ -176,7 +176,7 @@ TEST_P(TxQueueOn, AFailedQueueRecoversAloneWithItsRateLimit) {
 
 TEST_P(TxQueueOn, FatalEventsAndFailedRepairsAreSurvived) {
     TestPort& port = probe("", GetParam());
-    port.rx_queues = 0;  // so that the only CQ is ours
+
     start_with_offloads(port);
     uint64_t recoveries = 0;
     for (const char* verb : {"fail qp", "fail cq"}) {
@@ -237,7 +237,7 @@ TEST_F(TxPort, StoppingCountsWhatTheNicNeverConfirmed) {
     port.send(make_frames(7));
     REQUIRE(rte_eth_dev_stop(port.id));
     EXPECT_EQ(port.xstat("tx_unconfirmed"), 7U);
-    EXPECT_TRUE(rte_mempool_full(port.pool) || inside(port).held.used() == 0);
+    EXPECT_TRUE(rte_mempool_full(port.pool));
 }
 
 TEST_F(TxPort, RateLimitsAreCheckedAndOutlastARestart) {
@@ -315,9 +315,10 @@ struct Ringing {
 };
 using TxDoorbells = PortTestWith<Ringing>;
 
-// The build also runs this one under --trap-uar, which checks every store to a register.
+// The build also runs this one under --trap-uar, where alone the model sees BlueFlame.
 TEST_P(TxDoorbells, HaveTheRegistersAskedForAndPushLonePackets) {
     const Ringing& row = GetParam();
+    const bool trapped = std::getenv("STRIDER_TRAPPED") != nullptr;
     TestPort& port = probe(row.devargs, row.spec);
     port.tx_queues = 20;
     port.tx_descriptors = 64;
@@ -335,10 +336,10 @@ TEST_P(TxDoorbells, HaveTheRegistersAskedForAndPushLonePackets) {
         traffic.check(1);
         if (length % 50 == 0) expect_sends(port, 0, 3);
     }
-    EXPECT_EQ(port.model_counter("blueflame_writes"), row.blueflame ? lone : 0);
+    EXPECT_EQ(port.model_counter("blueflame_writes"), row.blueflame && trapped ? lone : 0);
     traffic.add({.frame = {.length = 227}});
     traffic.check(1);
-    EXPECT_EQ(port.model_counter("blueflame_writes"), row.blueflame ? lone : 0);
+    EXPECT_EQ(port.model_counter("blueflame_writes"), row.blueflame && trapped ? lone : 0);
     for (int life = 0; life < 2; ++life) {
         reclaim(port);
         REQUIRE(rte_eth_dev_tx_queue_stop(port.id, 0));
@@ -357,7 +358,7 @@ INSTANTIATE_TEST_SUITE_P(Tx, TxDoorbells,
                              {"", "sq_db_nc=1", {1, 1}, false},
                              {"", "txqs_per_domain=8", {3, 3}, false},
                              {"thread_domains=0", "", {1, 16}, false},
-                             {"write_combining=0", "", {1, 1}, false},
+                             {"write_combining=0", "", {1, 20}, false},
                          }));
 
 }  // namespace

@@ -124,6 +124,7 @@ void Traffic::check(uint16_t burst, uint16_t queue) {
 }
 
 TestPort& start_with_offloads(TestPort& port) {
+    port.rx_queues = 0;
     port.conf.txmode.offloads = port.info().tx_offload_capa & ~RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
     port.start();
     return port;

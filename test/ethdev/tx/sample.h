@@ -50,7 +50,7 @@ private:
     Frames expected_;
 };
 
-// Starts the port with every Tx offload that it has, other than fast free.
+// Starts the port with no Rx queue, and every Tx offload that it has other than fast free.
 TestPort& start_with_offloads(TestPort& port);
 
 // Offers the packets once, without stepping the model. Those not taken stay in `mbufs`.
@@ -69,6 +69,8 @@ struct Setting {
     const char* spec;
     const char* devargs;
     bool scalar = false;
+
+    friend void PrintTo(const Setting& setting, std::ostream* out) { *out << setting.name; }
 };
 
 class EverySetting : public PortTestWith<Setting> {

@@ -214,7 +214,7 @@ std::vector<Sample> random_samples(std::mt19937& random) {
                         .checksums = one_in(2)};
         request.frame.vlans.resize(one_in(6) ? 1 + random() % 2 : 0, 77);
         if (request.frame.protocol == kTcp && one_in(3)) request.mss = 200 + random() % 1000;
-        if (one_in(6)) request.vlan = random();
+        if (request.frame.vlans.size() < 2 && one_in(6)) request.vlan = random();
         if (one_in(6)) request.tunnel = kTunnels.at(random() % kTunnels.size());
         request.generic_tunnel = one_in(3);
         samples.emplace_back(request);
