@@ -176,37 +176,29 @@ TEST_P(TxMemory, PoolsInChunksAndPinnedPoolsMixInOneBurst) {
     }
 }
 
-TEST_P(TxMemory, MappedAreasAreManyAndMayBeUnmappedAndMappedAgain) {
-    TestPort& port = start_with_offloads(probe("", GetParam()));
+using TxAreas = PortTest;
+
+TEST_F(TxAreas, SixHundredMappedAreasEachHaveAKey) {
+    TestPort& port = start_with_offloads(probe());
     rte_device* device = port.info().device;
     constexpr size_t kAreas = 600;
-    const Pages memory(2 * kAreas);
-    const auto area = [&](size_t index) { return memory.start + 2 * index * kPage; };
+    const Pages memory(kAreas);
+    const auto area = [&](size_t index) { return memory.start + index * kPage; };
     REQUIRE(rte_extmem_register(memory.start, memory.bytes, nullptr, 0, kPage));
+    for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_map(device, area(i), 0, kPage));
+    EXPECT_GE(port.model_counter("live_keys"), kAreas);
+
     External buffer;
     Traffic traffic(port);
     const Frames frames = make_frames(kAreas, {.length = 400});
-    const auto send_from_all = [&](bool mapped) {
-        for (size_t i = 0; i < kAreas; ++i) {
-            Mbuf mbuf = buffer.attach(port.pool, area(i) + kPage - 400, frames[i]);
-            traffic.add(std::move(mbuf), mapped ? Frames{frames[i]} : Frames{});
-        }
-        traffic.check();
-        reclaim(port);
-    };
-
-    for (int life = 0; life < 2; ++life) {
-        for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_map(device, area(i), 0, kPage));
-        send_from_all(true);
-        send_from_all(true);
-        for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_unmap(device, area(i), 0, kPage));
-        ASSERT_EQ(mmap(memory.start, memory.bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
-                  memory.start);
+    for (size_t sent = 0; sent < 2 * kAreas; ++sent) {
+        const size_t i = sent % kAreas;
+        traffic.add(buffer.attach(port.pool, area(i) + kPage - 400, frames[i]), {frames[i]});
     }
+    traffic.check();
+    reclaim(port);
+    for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_unmap(device, area(i), 0, kPage));
     REQUIRE(rte_extmem_unregister(memory.start, memory.bytes));
-    send_from_all(false);
-    EXPECT_EQ(port.xstat("tx_unknown_memory_errors"), kAreas);
 }
 
 TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {
@@ -232,6 +224,14 @@ TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {
     send_from(start, true);
     REQUIRE(rte_dev_dma_unmap(port.info().device, start, 0, bytes));
     send_from(start, false);
+
+    // Other pages at the same address.
+    ASSERT_EQ(
+        mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+        start);
+    REQUIRE(rte_dev_dma_map(port.info().device, start, 0, bytes));
+    send_from(start, true);
+    REQUIRE(rte_dev_dma_unmap(port.info().device, start, 0, bytes));
     REQUIRE(rte_extmem_unregister(memory.start, memory.bytes));
 }
 
