@@ -51,6 +51,7 @@ protected:
             ASSERT_EQ(port->model_counter("live_objects"), objects);
         }
         after_each_command = nullptr;
+        take_log();
         const std::vector<std::string> after = fates();
         EXPECT_GT(failures, 0U);
         EXPECT_FALSE(seen.empty());
@@ -85,7 +86,7 @@ TEST_F(Changes, RssTable) {
 
 TEST_F(Changes, RssKeyAndTypes) {
     check([&] { return set_hash(kUsualTypes, Bytes(40, 0x6d)); });
-    check([&] { return set_hash(RTE_ETH_RSS_IP); });
+    check([&] { return set_hash(RTE_ETH_RSS_IP, Bytes(40, 0x5b)); });
 }
 
 TEST_F(Changes, InnerRss) {

@@ -2,7 +2,9 @@
 #include "test/ethdev/flow/steering_test.h"
 
 #include <dlfcn.h>
+#include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <unistd.h>
 
 #include <cstdarg>
 
@@ -10,19 +12,32 @@ namespace strider::test::flow {
 
 std::function<void()> after_each_command;
 
-// Stands between libibverbs and the model.
+namespace {
+
+ssize_t finish_call(ssize_t result, bool was_command) {
+    const int failure = errno;
+    if (was_command && after_each_command) after_each_command();
+    errno = failure;
+    return result;
+}
+
+}  // namespace
+
+// These stand between libibverbs and the model. Flows of specs use the first, matchers the second.
+extern "C" [[gnu::visibility("default")]] ssize_t write(int fd, const void* data, size_t size) {
+    static const auto next = reinterpret_cast<decltype(&write)>(dlsym(RTLD_NEXT, "write"));
+    ib_uverbs_cmd_hdr header{};
+    std::memcpy(&header, data, std::min(size, sizeof header));
+    return finish_call(next(fd, data, size), (header.command & ~0xffU) == IB_USER_VERBS_CMD_FLAG_EXTENDED);
+}
+
 extern "C" [[gnu::visibility("default")]] int ioctl(int fd, unsigned long request, ...) noexcept {
     static const auto next = reinterpret_cast<decltype(&ioctl)>(dlsym(RTLD_NEXT, "ioctl"));
     va_list arguments;
     va_start(arguments, request);
-    const int result = next(fd, request, va_arg(arguments, void*));
+    void* argument = va_arg(arguments, void*);
     va_end(arguments);
-    if (request == RDMA_VERBS_IOCTL && after_each_command) {
-        const int failure = errno;
-        after_each_command();
-        errno = failure;
-    }
-    return result;
+    return int(finish_call(next(fd, request, argument), request == RDMA_VERBS_IOCTL));
 }
 
 rte_ether_addr ether_address(const Mac& mac) {
