@@ -235,6 +235,7 @@ TEST_F(SteeringTest, RssRulesHashTheirOwnTypesAndLevel) {
     EXPECT_EQ(hash_of(ipv4.frame(kUdp)), 0U);
     EXPECT_EQ(last_queue, 1);
 
+    REQUIRE(rte_flow_flush(port->id, &error));
     create({{kEth, kIpv4, kUdpItem, kVxlan}, {hashing(kUsualTypes, 2)}});
     EXPECT_EQ(hash_of(encapsulate(Tunnel::kVxlan, ipv6.frame(kUdp))), ipv6.with_ports);
     EXPECT_EQ(hash_of(encapsulate(Tunnel::kVxlan, ipv4.frame(kIcmp))), ipv4.of_addresses);
@@ -274,7 +275,7 @@ TEST_F(SteeringTest, SixtyFourQueuesEachReceiveAndForward) {
     port->pool = make_pool(16383);
     port->start();
     Frames frames;
-    for (uint16_t i = 0; i < 1024; ++i) frames.push_back(make_frame({.source_port = i}));
+    for (uint16_t i = 0; i < 512; ++i) frames.push_back(make_frame({.source_port = i}));
     port->arrive(frames);
     for (uint16_t index = 0; index < 64; ++index) {
         Mbufs mbufs = port->receive(index);

@@ -44,7 +44,7 @@ std::vector<FieldCase> field_cases() {
          make_frame({.to = {0, 0, 0x5e, 0, 0, 9}})},
         {"eth src", {{kEth, {{6, bytes_of(kOtherMac)}}}}, make_frame({.from = kOtherMac}), udp},
         {"eth type", {{kEth, {{12, {0x08, 0x06}}}}}, arp, udp},
-        {"eth has_vlan", {{kEth, {{16, {0}, {1}}}}}, udp, tagged, false},
+        {"eth has_vlan", {{kEth, {{14, {0}, {1}}}}}, udp, tagged, false},
         {"vlan", {kEth, kVlan}, tagged, udp},
         {"vlan with DEI", {kEth, kVlan}, make_frame({.vlans = {0x1000}}), udp},
         {"vlan id",
@@ -231,7 +231,7 @@ TEST_F(SteeringTest, TheRuleThatOpenVswitchOffloadsKeepsThePortsHash) {
     const std::string unmarked = fate_of({});
     create(
         {{{kEth,
-           {{0, bytes_of(kFirstNicMac)}, {6, bytes_of(kPeerMac)}, {12, {0x08, 0}}, {16, {0}, {1}}}},
+           {{0, bytes_of(kFirstNicMac)}, {6, bytes_of(kPeerMac)}, {12, {0x08, 0}}, {14, {0}, {1}}}},
           {kIpv4, {{6, {0, 0}, {0x3f, 0xff}}}}},
          {mark(0xfffffd), rss({0, 1, 2, 3}, {.types = kUsualTypes})}});
     EXPECT_EQ(fate_of({}), unmarked + " mark 16777213");

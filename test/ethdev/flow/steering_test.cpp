@@ -28,7 +28,8 @@ extern "C" [[gnu::visibility("default")]] ssize_t write(int fd, const void* data
     static const auto next = reinterpret_cast<decltype(&write)>(dlsym(RTLD_NEXT, "write"));
     ib_uverbs_cmd_hdr header{};
     std::memcpy(&header, data, std::min(size, sizeof header));
-    return finish_call(next(fd, data, size), (header.command & ~0xffU) == IB_USER_VERBS_CMD_FLAG_EXTENDED);
+    return finish_call(next(fd, data, size),
+                       (header.command & ~0xffU) == IB_USER_VERBS_CMD_FLAG_EXTENDED);
 }
 
 extern "C" [[gnu::visibility("default")]] int ioctl(int fd, unsigned long request, ...) noexcept {

@@ -122,13 +122,12 @@ private:
         auto& mask = fields.mask;
         fields.require(follow_gre(RTE_ETHER_TYPE_TEB));
         advance(item, last_ == Last::kNothing, "first, or after a tunnel", Last::kEthernet);
-        // What lies between the header and the flags is padding.
+        fields.require(match_.add(at(field::kTagged), fields.spec.has_vlan, mask.has_vlan));
+        // The two bytes after the header hold has_vlan, and padding that may be anything.
         std::memset(bytes_in(mask).data() + sizeof mask.hdr, 0, 2);
         if (limits_.ethernet) {
             fields.take(at(field::kDestinationMac), mask.hdr.dst_addr);
             fields.take(at(field::kSourceMac), mask.hdr.src_addr);
-            fields.require(match_.add(at(field::kTagged), fields.spec.has_vlan, mask.has_vlan));
-            mask.has_vlan = 0;
         }
         const uint16_t type = rte_be_to_cpu_16(fields.spec.hdr.ether_type);
         const uint16_t type_mask = rte_be_to_cpu_16(mask.hdr.ether_type);
