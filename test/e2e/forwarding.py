@@ -7,7 +7,7 @@ from collections import namedtuple
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
-from harness import Testpmd, wait_for
+from harness import Testpmd
 
 OWN_MAC = "02:00:00:00:00:01"
 PEER_MAC = "02:00:00:00:00:99"
@@ -67,14 +67,14 @@ class Forwarder(Testpmd):
         self.inject(frames)
         count = self.counters()["rx_frames"] - self.received_count - left_waiting
         start = len(self.log)
-
-        def seen():
-            return re.findall(r"(src=.*Receive queue=\w+)\s[^=]*?ol_flags:(.*)", self.log[start:])
-
-        self.cmd("start")
-        wait_for(lambda: len(seen()) >= count or not self.cmd("show config fwd"), "the packets")
-        self.cmd("stop")
-        received = [parse_packet(*lines) for lines in seen()]
+        # The prompt comes a letter at a time, so packets' lines may fall inside it.
+        self.child.sendline("start")
+        for _ in range(count):
+            self.expect(r"ol_flags:[^\n]*\n")
+        self.child.sendline("stop")
+        self.expect(r"Done\.\s+" + self.PROMPT)
+        lines = re.findall(r"(src=.*Receive queue=\w+)\s[^=]*?ol_flags:(.*)", self.log[start:])
+        received = [parse_packet(*pair) for pair in lines]
         first = self.received_count
         self.received_count += len(received)
         return Result(received, self.sent(self.received_count, nic=1)[first:])

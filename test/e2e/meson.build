@@ -2,6 +2,8 @@
 # Each test_NAME.py. By hand: /usr/bin/python3 -m pytest test/e2e/test_NAME.py
 e2e_suites = [
     'applications',
+    'dts',
+    'flow_peer',
     'info',
     'secondary',
     'stock',

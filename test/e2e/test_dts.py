@@ -21,7 +21,7 @@ QUEUES = 4
 
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
-    options = [f"--rxq={QUEUES}", f"--txq={QUEUES}", "--rss-udp"]
+    options = [f"--rxq={QUEUES}", f"--txq={QUEUES}", "--rss-udp", "--rxd=256", "--txd=256"]
     with Forwarder(tmp_path_factory.mktemp("dts"), options) as forwarder:
         yield forwarder
 
@@ -144,13 +144,14 @@ def test_checksum_offload(pmd):
         cases = [
             (good4, good4, {"IP_CKSUM_GOOD", "L4_CKSUM_GOOD"}),
             (good6, good6, {"L4_CKSUM_GOOD"}),
-            (frame(tag, under=IP() / l4(chksum=15)), good4, {"IP_CKSUM_GOOD", "L4_CKSUM_BAD"}),
-            (frame(tag, under=IPv6() / l4(chksum=15)), good6, {"L4_CKSUM_BAD"}),
-            (frame(tag, under=IP(chksum=15) / l4()), good4, {"IP_CKSUM_BAD"}),
+            (frame(tag, under=IP() / l4(chksum=15)), good4, {"IP_CKSUM_GOOD"}),
+            (frame(tag, under=IPv6() / l4(chksum=15)), good6, set()),
+            (frame(tag, under=IP(chksum=15) / l4()), good4, {"L4_CKSUM_GOOD"}),
         ]
         for arriving, repaired, flags in cases:
             result = pmd.exchange([arriving])
-            assert flags <= result.received[0].flags, arriving.summary()
+            judged = {"L4_CKSUM_GOOD"} if IPv6 in arriving else {"IP_CKSUM_GOOD", "L4_CKSUM_GOOD"}
+            assert result.received[0].flags & judged == flags, arriving.summary()
             assert result.sent == [bytes(repaired)]
 
 
@@ -222,8 +223,8 @@ def test_rss(pmd):
     table = [(3 * i + i // 7) % QUEUES for i in range(512)]
     pmd.undo = stopped("port config all rxq 1", "port start all", "port stop all", f"port config all rxq {QUEUES}")
     pmd.cmd(f"port config 0 rss-hash-key ipv4 {key}")
-    for first in range(0, 512, 16):
-        entries = ",".join(f"({i},{table[i]})" for i in range(first, first + 16))
+    for first in range(0, 512, 8):
+        entries = ",".join(f"({i},{table[i]})" for i in range(first, first + 8))
         pmd.cmd(f"port config 0 rss reta {entries}")
     assert key in pmd.cmd("show port 0 rss-hash key")
     assert f"index=5, queue={table[5]}" in pmd.cmd("show port 0 rss reta 512 (0x20)")

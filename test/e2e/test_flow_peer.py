@@ -38,7 +38,8 @@ def synthetic_frames():
 def pair(tmp_path_factory):
     # A compressed completion may lack its hash, which would hide a difference.
     def start(driver):
-        return Forwarder(tmp_path_factory.mktemp(driver), ["--rxq=5", "--txq=5", "--rss-udp"],
+        options = ["--rxq=5", "--txq=5", "--rss-udp", "--rxd=256", "--txd=256"]
+        return Forwarder(tmp_path_factory.mktemp(driver), options,
                          driver=driver, devargs="rxq_cqe_comp_en=0")
 
     with start("strider") as ours, start("stock") as stock:
