@@ -47,6 +47,12 @@ def write_frames(path, frames, link_type=1):
     return path
 
 
+def ethernet_frame(destination="02:00:00:00:00:01", payload=b""):
+    """A frame of an experimental EtherType, by default for the first NIC."""
+    addresses = bytes.fromhex(destination.replace(":", "") + "020000000099")
+    return (addresses + b"\x88\xb5" + payload).ljust(60)
+
+
 def wait_for(condition, what="the condition"):
     """Gives the condition's first true value."""
     deadline = time.monotonic() + TIMEOUT
@@ -173,15 +179,18 @@ class Session(Model):
         self.child.close()
         return self.child.exitstatus
 
+    def command_pid(self):
+        """The launcher's last child. Until the command starts, that is another process."""
+        launcher = self.child.pid
+        return int(Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()[-1])
+
     def inside(self, command):
         """A command line that runs beside this session's command, on the same NICs."""
-        launcher = self.child.pid
-        children = Path(f"/proc/{launcher}/task/{launcher}/children")
         names = (b"STRIDER_SIM=", b"SYSFS_PATH=", b"SYSFS_PCI_DEVICES=", b"LD_PRELOAD=",
                  b"LD_LIBRARY_PATH=")
 
         def variables():
-            environment = Path(f"/proc/{children.read_text().split()[-1]}/environ").read_bytes()
+            environment = Path(f"/proc/{self.command_pid()}/environ").read_bytes()
             return (b"STRIDER_SIM=" in environment and
                     [entry.decode() for entry in environment.split(b"\0")
                      if entry.startswith(names)])

@@ -6,6 +6,7 @@ e2e_suites = [
     'flow_peer',
     'info',
     'secondary',
+    'sim',
     'stock',
     'tx_linux',
 ]

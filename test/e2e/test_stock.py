@@ -7,13 +7,9 @@ import subprocess
 import pytest
 
 import harness
-from harness import ETHERNET_CAPTURES, capture, read_frames, wait_for
+from harness import ETHERNET_CAPTURES, capture, ethernet_frame, read_frames, wait_for
 
 STRIDING = "mprq_en=1,rxqs_min_mprq=1"
-
-
-def ethernet_frame(destination, size=60):
-    return (bytes.fromhex(destination.replace(":", "")) + b"\x02\0\0\0\0\x99\x88\xb5").ljust(size)
 
 
 @pytest.mark.parametrize("spec, part, link", [
@@ -115,14 +111,16 @@ def test_net_mlx5_sees_the_netdev(testpmd):
 def test_net_mlx5_tells_the_netdev_of_a_vf(testpmd):
     own, extra, foreign = map(ethernet_frame, ["02:00:00:00:00:01", "02:00:00:00:00:77",
                                                "02:00:00:00:00:88"])
-    for devargs, passed in [("vf_nl_en=0", [own]), ("vf_nl_en=1", [foreign, extra, extra, own])]:
-        pmd = testpmd(nics=["vf=1"], driver="stock", devargs=devargs)
-        pmd.inject([foreign, extra])
-        pmd.cmd("set promisc 0 off", "mac_addr add 0 02:00:00:00:00:77")
-        pmd.inject([foreign, extra, own])
-        pmd.cmd("start")
-        assert pmd.sent(len(passed)) == passed
-        pmd.quit()
+    pmd = testpmd(nics=["vf=1"], driver="stock")
+    pmd.inject([foreign])
+    # The port stays promiscuous, so only the netdev's filter stands in the way.
+    pmd.run_inside(["ip", "link", "set", "enp94s0", "promisc", "off"])
+    pmd.inject([foreign, extra, own])
+    pmd.cmd("mac_addr add 0 02:00:00:00:00:77")
+    pmd.inject([foreign, extra])
+    pmd.start()
+    assert pmd.sent(3) == [foreign, own, extra]
+    assert pmd.quit()["nics"]["mlx5_0"]["rx_dropped"] == 3
 
 
 def test_net_mlx5_survives_removal(testpmd):

@@ -13,6 +13,8 @@
 namespace strider::sim {
 namespace {
 
+constexpr const char* kEndedEarly = "the command ended before the verb was done";
+
 struct Verb {
     std::string_view name;
     std::string_view argument;
@@ -191,9 +193,17 @@ std::string Machine::run(const Request& request, const std::stop_token& stop) {
         withdraw_from_sysfs(state_, call.port);
         unplug(call, Order::kUnplug);
     }
-    // Every verb has had its effect, and every NIC has finished its step, when this returns.
+    if (verb == "report") return report(call);
+    // When this returns, the verb has had its effect and every NIC has finished its step.
     command(call);
-    if (verb != "report") return {};
+    return {};
+}
+
+std::string Machine::report(const Call& call) {
+    // A process that sits in a debugger never finishes its step, and is not waited for.
+    const auto limit = Clock::now() + std::chrono::seconds(5);
+    state_.give({});
+    await([&] { return state_.obeyed() || Clock::now() > limit; }, call.stop, kEndedEarly);
     wiring_.flush();
     return make_report(state_);
 }
@@ -201,7 +211,7 @@ std::string Machine::run(const Request& request, const std::stop_token& stop) {
 void Machine::command(const Call& call, Order order) {
     order.nic = call.port.settings.index;
     state_.give(order);
-    await([&] { return state_.obeyed(); }, call.stop, "the command ended before the verb was done");
+    await([&] { return state_.obeyed(); }, call.stop, kEndedEarly);
 }
 
 void Machine::unplug(const Call& call, Order::Kind kind) {
@@ -278,7 +288,7 @@ void Machine::reset(const Call& call) {
     unplug(call, Order::kUnplug);
 
     const auto back = Clock::now() + std::chrono::milliseconds(port.host.reset_ms);
-    await([&] { return Clock::now() >= back; }, call.stop, "the command ended during the reset");
+    await([&] { return Clock::now() >= back; }, call.stop, kEndedEarly);
     if (renamed) ++port.settings.guid_changes;
     register_kernel_devices(port, specs_[port.settings.index], name, next_kernel_index_++);
     publish_in_sysfs(state_, port);

@@ -39,6 +39,7 @@ private:
     void command(const Call& call, Order order = {});
     void unplug(const Call& call, Order::Kind kind);
 
+    std::string report(const Call& call);
     void deliver(const Call& call, Patience patience);
     void set_link(const Call& call);
     void fail(const Call& call);

@@ -77,6 +77,9 @@ Options parse_options(int count, char** arguments) {
     }
     options.only_control &= options.control && std::string_view(arguments[optind - 1]) != "--";
     options.operands = {arguments + optind, arguments + count};
+#ifndef __x86_64__
+    if (options.trap_uar) throw std::runtime_error("--trap-uar works only on x86-64");
+#endif
     if (options.specs.empty()) options.specs = {"wire=loop"};
     if (options.specs.size() > kMaxNics) {
         throw std::runtime_error(fmt::format("there can be at most {} NICs", kMaxNics));

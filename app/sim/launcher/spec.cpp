@@ -56,7 +56,7 @@ struct Choices {
         std::vector<std::string> choices;
         if (max == INT64_MAX) {
             choices.emplace_back("N");
-        } else if (min <= max) {
+        } else if (min < max) {
             choices.push_back(fmt::format("{}{}{}", min, max - min == 1 ? "|" : "..", max));
         }
         for (const Word& word : words) choices.emplace_back(word.text);

@@ -90,8 +90,6 @@ int describe_node(int result, int fd, struct stat* status) {
 
 }  // namespace
 
-// The optional last argument of open, mremap and ioctl is declared as a fixed one. That is how
-// x86-64 and arm64 pass it, and libc ignores it where the caller gave none.
 #define INTERPOSE_OPEN(name)                                                               \
     INTERPOSE(int, name, (const char* path, int flags, mode_t mode)) {                     \
         return open_file(path, flags,                                                      \

@@ -57,7 +57,7 @@ void LocalNic::queue_arrival(Frame frame) {
 
 bool LocalNic::offer(Frame frame, WhenFull when_full) {
     if (nic_.receive(frame, when_full) == Arrival::kNoBuffer) return false;
-    if (state_.link_up(port_)) port_.received.count(frame);
+    if (state_.link_up(port_)) port_.received.count(frame, port_.settings.link);
     return true;
 }
 
@@ -102,7 +102,7 @@ bool LocalNic::can_transmit() const {
 }
 
 void LocalNic::transmit(Frame frame) {
-    port_.sent.count(frame);
+    port_.sent.count(frame, port_.settings.link);
     if (observers_.on_transmit != nullptr) {
         observers_.on_transmit(observers_.transmit_user, frame.data(), frame.size());
     }

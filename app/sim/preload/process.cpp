@@ -134,7 +134,7 @@ void Process::follow_changes() {
     for (const int fd : tracked_fds()) {
         if (const auto descriptor = tracked_descriptor(fd)) descriptor->follow_changes();
     }
-    if (order) state_.mark_obeyed(place_);
+    if (order) state_.mark_obeyed(place_, *order);
 }
 
 void Process::obey(const Order& order) {

@@ -47,8 +47,13 @@ std::optional<IpoibInterface> find_ipoib_interface(const Port& port, Predicate m
 
 }  // namespace
 
-void Traffic::count(Frame frame) {
-    const Kind kind = kind_of(destination_mac(frame));
+void Traffic::count(Frame frame, Link link) {
+    constexpr size_t kDestinationLidOffset = 2;
+    const MacAddress start = destination_mac(frame);
+    const bool to_group_lid = start[kDestinationLidOffset] >= kFirstMulticastLid >> 8;
+    const Kind kind = link == Link::kEthernet ? kind_of(start)
+                      : to_group_lid          ? kMulticast
+                                              : kUnicast;
     packets[kind].fetch_add(1, std::memory_order_relaxed);
     bytes[kind].fetch_add(frame.size(), std::memory_order_relaxed);
 }
@@ -125,7 +130,7 @@ bool Port::kernel_accepts(Frame frame) const {
 }
 
 void Port::receive_unattended(Frame frame, bool link_up) {
-    if (link_up) received.count(frame);
+    if (link_up) received.count(frame, settings.link);
     ++(link_up && kernel_accepts(frame) ? counters.rx_to_kernel : counters.rx_dropped);
 }
 

@@ -75,7 +75,7 @@ struct Traffic {
     enum Kind : uint8_t { kUnicast, kMulticast, kBroadcast, kKinds };
     std::array<Counter, kKinds> packets{}, bytes{};
 
-    void count(Frame frame);
+    void count(Frame frame, Link link);
 };
 
 struct Port {

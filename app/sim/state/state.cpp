@@ -140,6 +140,7 @@ void State::await_change(uint32_t seen, std::chrono::microseconds limit) const {
 void State::give(Order order) {
     {
         const std::lock_guard lock(header_->mutex);
+        order.serial = header_->order.serial + 1;
         header_->order = order;
         header_->yet_to_obey = header_->places;
     }
@@ -157,9 +158,9 @@ std::optional<Order> State::pending_order(int place) const {
     return header_->order;
 }
 
-void State::mark_obeyed(int place) {
+void State::mark_obeyed(int place, const Order& order) {
     const std::lock_guard lock(header_->mutex);
-    header_->yet_to_obey &= ~place_bit(place);
+    if (order.serial == header_->order.serial) header_->yet_to_obey &= ~place_bit(place);
 }
 
 bool State::record_violation(std::string_view text) {

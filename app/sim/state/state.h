@@ -25,6 +25,7 @@ struct Order {
     uint32_t nic = 0;
     Failure failure{};
     PortEvent event{};
+    uint64_t serial = 0;
 };
 
 struct Violation {
@@ -60,11 +61,11 @@ public:
     [[nodiscard]] uint32_t changes() const { return header_->changes; }
     void await_change(uint32_t seen, std::chrono::microseconds limit) const;
 
-    // Orders go one at a time: the next may be given once the last has been obeyed.
+    // Orders go one at a time: each replaces the last, obeyed or not.
     void give(Order order);
     [[nodiscard]] bool obeyed() const;
     [[nodiscard]] std::optional<Order> pending_order(int place) const;
-    void mark_obeyed(int place);
+    void mark_obeyed(int place, const Order& order);
 
     // False if too many are on record already, in which case it is only counted.
     bool record_violation(std::string_view text);

@@ -41,6 +41,8 @@ constexpr CommandEntry plain(uint32_t number, void (*handler)(Context&, const Co
 constexpr std::array kCommands{
     plain<ib_uverbs_get_context, ib_uverbs_get_context_resp>(IB_USER_VERBS_CMD_GET_CONTEXT,
                                                              verbs::get_context),
+    plain<ib_uverbs_query_device, ib_uverbs_query_device_resp>(IB_USER_VERBS_CMD_QUERY_DEVICE,
+                                                               verbs::query_device),
     plain<ib_uverbs_query_port, ib_uverbs_query_port_resp>(IB_USER_VERBS_CMD_QUERY_PORT,
                                                            verbs::query_port),
     plain<ib_uverbs_alloc_pd, ib_uverbs_alloc_pd_resp>(IB_USER_VERBS_CMD_ALLOC_PD, verbs::alloc_pd),
