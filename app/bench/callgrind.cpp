@@ -15,7 +15,10 @@ namespace strider::bench {
 std::vector<std::string> callgrind_command(const std::string& folder) {
     std::string pattern;
     for (const char letter : folder) pattern.append(letter == '%' ? 2 : 1, letter);
-    return {"valgrind",
+    // Valgrind runs `rep stosb` a byte at a time, and DPDK clears every pool that is freed.
+    return {"env",
+            "GLIBC_TUNABLES=glibc.cpu.x86_rep_stosb_threshold=0x7fffffff",
+            "valgrind",
             "--quiet",
             "--tool=callgrind",
             "--vgdb=no",

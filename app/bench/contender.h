@@ -32,6 +32,7 @@ public:
     void set_cold(bool cold) { cold_ = cold; }
     [[nodiscard]] uint64_t counter(const char* name) const;
     [[nodiscard]] size_t mbuf_bytes_held() const;
+    [[nodiscard]] bool gives_plain_mbufs() const { return workload_->gives_plain_mbufs(); }
     [[nodiscard]] std::string mode() const { return workload_->mode(); }
 
 private:

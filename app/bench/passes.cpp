@@ -16,6 +16,12 @@
 #include "app/bench/failure.h"
 #include "app/bench/figures.h"
 
+// Stock calls this as it loads, after which every registration by either driver parses
+// /proc/self/smaps. A pass never forks, so both are spared that.
+extern "C" int ibv_fork_init() {
+    return 0;
+}
+
 namespace strider::bench {
 namespace {
 
@@ -46,9 +52,8 @@ struct Timings {
         free.push_back(meter.ticks_per_packet(Phase::kFree));
     }
     [[nodiscard]] double total(Statistic statistic, const Timings& plain) const {
-        if (burst.empty()) fail("no packet arrived in time to be measured");
-        return charged(statistic(burst), statistic(free),
-                       plain.free.empty() ? 0 : statistic(plain.free));
+        if (burst.empty() || plain.free.empty()) fail("no packet arrived in time to be measured");
+        return charged(statistic(burst), statistic(free), statistic(plain.free));
     }
 };
 
@@ -79,7 +84,10 @@ public:
             ours_.cable_to(peer_);
             peer_.cable_to(ours_);
         }
-        if (row.work.job == Job::kReceive) plain_ = make_plain_free_workload(row.work);
+        verify();
+        // The peer's own mbufs, where they are plain, are the best yardstick: they meet the same
+        // caches. Then only our side can be charged.
+        if (!peer_.gives_plain_mbufs()) plain_ = make_plain_free_workload(row.work);
     }
 
     void verify() {
@@ -102,20 +110,23 @@ public:
             if (run % 2 == 1) take_turn(ours_, ours);
             if (plain_) plain.add(free_plain_mbufs(Meter()));
         }
+        if (!plain_) plain = peer;
         record(measure, ours.total(best, plain), peer.total(best, plain));
         record(measure + "_median", ours.total(median, plain), peer.total(median, plain));
     }
 
     void count_instructions() {
-        const double plain = plain_ ? per_packet(free_plain_mbufs(Meter(Phase::kFree)), "") : 0;
         const auto count = [&](Contender& contender, const std::string& name) {
             const double burst = per_packet(contender.run(Meter(Phase::kBurst)), name);
-            if (!plain_) return burst;
-            return charged(burst, per_packet(contender.run(Meter(Phase::kFree)), name + ".free"),
-                           plain);
+            if (row_.work.job != Job::kReceive) return std::pair(burst, 0.0);
+            return std::pair(burst, per_packet(contender.run(Meter(Phase::kFree)), name + ".free"));
         };
-        const double ours = count(ours_, "strider");
-        record("instructions", ours, count(peer_, fmt::format("peer-{}", setting_ + 1)));
+        const auto [our_burst, our_free] = count(ours_, "strider");
+        const auto [peer_burst, peer_free] = count(peer_, fmt::format("peer-{}", setting_ + 1));
+        const double plain =
+            plain_ ? per_packet(free_plain_mbufs(Meter(Phase::kFree)), "") : peer_free;
+        record("instructions", charged(our_burst, our_free, plain),
+               charged(peer_burst, peer_free, plain));
     }
 
     void count_bus_work() {
@@ -214,7 +225,6 @@ void measure_row(const Options& options, const Row& row, Figures& figures) {
     if (options.pass == "bus" && row.work.job == Job::kEmptyPoll) return;
     for (size_t setting = 0; setting < (options.first_setting ? 1 : row.peers.size()); ++setting) {
         Match match(options, row, setting, figures);
-        match.verify();
         if (options.pass == "instructions") match.count_instructions();
         if (options.pass == "bus") match.count_bus_work();
         if (options.pass != "ticks") continue;

@@ -36,6 +36,7 @@ public:
     }
 
     [[nodiscard]] std::string mode() const override { return port_.burst_modes(work_.job); }
+    [[nodiscard]] bool gives_plain_mbufs() const override { return plain_mbufs_; }
     Port* port() override { return &port_; }
 
 private:
@@ -57,8 +58,10 @@ private:
     void receive(Meter& meter, Wire& wire, Frames* seen) {
         const uint32_t count = take_batch<false>(meter, wire);
         for (uint32_t index = 0; seen != nullptr && index < count; ++index) {
-            port_.verify_metadata(packets_[index]);
-            seen->push_back(bytes_of(packets_[index]));
+            const rte_mbuf* packet = packets_[index];
+            port_.verify_metadata(packet);
+            seen->push_back(bytes_of(packet));
+            plain_mbufs_ &= RTE_MBUF_DIRECT(packet) && packet->nb_segs == 1;
         }
         meter.measure(Phase::kFree, [&] { rte_pktmbuf_free_bulk(packets_.data(), count); });
     }
@@ -139,6 +142,7 @@ private:
     uint32_t batch_;
     std::vector<rte_mbuf*> packets_;
     uint32_t serial_ = 0;
+    bool plain_mbufs_ = true;
 };
 
 class PlainFreeWorkload : public Workload {

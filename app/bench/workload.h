@@ -20,6 +20,8 @@ public:
     virtual void run_batch(Meter& meter, Wire& wire, bool verify) = 0;
 
     [[nodiscard]] virtual std::string mode() const { return ""; }
+    // False once a verified batch has brought an attached or a chained mbuf.
+    [[nodiscard]] virtual bool gives_plain_mbufs() const { return true; }
     virtual Port* port() { return nullptr; }
 };
 
