@@ -3,7 +3,6 @@
 
 import json
 import os
-import signal
 import subprocess
 from pathlib import Path
 
@@ -28,7 +27,7 @@ def mac_of(nic):
 
 def start_example(session, name, devargs, arguments):
     vdevs = [f"--vdev=net_strider{nic},ibdev=mlx5_{nic},{devargs}" for nic in (0, 1)]
-    command = [APPLICATIONS / name, "--no-huge", "-m512", "--no-shconf", "--no-telemetry",
+    command = [APPLICATIONS / name, "--no-huge", "-m1024", "--no-shconf", "--no-telemetry",
                "--no-pci", harness.unpinned_lcores(1), *vdevs, "--", "-p3", *arguments]
     example = session(harness.with_driver(command), nics=["", ""])
     example.expect("entering main loop")
@@ -123,14 +122,15 @@ class Switch(harness.Session):
         self.vsctl("--no-wait", "init", "--", "set", "Open_vSwitch", ".",
                    *(f"other_config:{setting}" for setting in [
                        "dpdk-init=true", "per-port-memory=true", "pmd-maxsleep=500",
-                       "dpdk-extra=--no-huge -m 768 --no-shconf --no-telemetry --no-pci",
+                       # Without --legacy-mem OVS adds --in-memory, which excludes --no-huge.
+                       "dpdk-extra=--no-huge --legacy-mem -m 768 --no-shconf --no-pci "
+                       "--no-telemetry",
                        *settings]))
         command = [APPLICATIONS / "ovs-vswitchd", "-vsyslog:off", "-vconsole:off", "--log-file",
                    "--pidfile", "--disable-system", "--disable-system-route"]
         super().__init__(folder, harness.with_driver(command), env=database.environment,
                          nics=["tap=wire0", "tap=wire1"], record=False)
         self.host = Host(self.child.pid, "192.0.2.100")
-        self.vsctl("add-br", "br0", "--", "set", "Bridge", "br0", "datapath_type=netdev")
 
     def command_line(self, command):
         return ["unshare", "--net", *super().command_line(command)]
@@ -183,7 +183,7 @@ def background():
 
     yield start
     for process in processes:
-        process.send_signal(signal.SIGKILL)
+        process.kill()
         process.wait()
 
 
@@ -193,6 +193,7 @@ def network(root, tmp_path, background, sessions):
     def build(devargs, settings=()):
         switch = Switch(tmp_path / "model", Database(tmp_path / "ovs", background), settings)
         sessions.append(switch)
+        switch.vsctl("add-br", "br0", "--", "set", "Bridge", "br0", "datapath_type=netdev")
         hosts = []
         for nic in (0, 1):
             holder = background(["unshare", "--net", "sleep", "infinity"])

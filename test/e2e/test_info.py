@@ -122,31 +122,35 @@ def test_refuses_with_the_cause(run, arguments, nics, status, cause):
     assert cause in done.stderr and done.stdout == ""
 
 
-def test_selftest_passes_and_leaves_other_traffic_alone(session):
-    shell = session(["sh", "-c", '"$0" --selftest; echo "status $?"; read -r line', INFO],
-                    record=False)
-    settings = shell.run_inside(["ip", "-details", "link", "show", "enp94s0"])
+def test_selftest_passes_and_leaves_other_traffic_alone(session, tmp_path):
+    report, status = tmp_path / "report", tmp_path / "status"
+    script = 'read -r _; "$0" --selftest >"$1"; echo $? >"$2"; read -r _'
+    shell = session(["sh", "-c", script, INFO, report, status], nics=["vf=1"], record=False)
+    shell.run_inside(["ip", "link", "set", "enp94s0", "mtu", "1900"])
+    show_link = ["ip", "-details", "link", "show", "enp94s0"]
+    settings = shell.run_inside(show_link)
     own, peer = "02:00:00:00:00:01", "02:00:00:00:00:99"
     others = [Ether(src=peer, dst=own) / IP(src="198.18.0.1", dst="198.19.0.1") / UDP(),
               Ether(src=peer, dst=own) / Dot1Q(vlan=5) / IPv6(src="::2", dst="::1") / UDP(),
               Ether(src=peer, dst="ff:ff:ff:ff:ff:ff") / ARP(hwsrc=peer, psrc="192.0.2.1")]
-    shell.expect(r"pass +loopback .*inside the NIC")
+
+    shell.child.sendline()
     injected = while_steering = 0
-    for name in ["rx-cyclic", "rx-striding", "rx-end-padding", "tx-send"]:
-        shell.expect(name)
+    while not status.exists():
         shell.inject(others)
         injected += len(others)
         while_steering += shell.counters()["live_flows"] > 0
-        assert shell.run_inside(["ip", "-details", "link", "show", "enp94s0"]) == settings
-    shell.expect("status 0")
-    assert re.search(r"\b0 failed, 0 not tried", shell.log), shell.log
+        assert shell.run_inside(show_link) == settings
     counters = shell.counters()
+    shell.child.sendline()
+    assert shell.wait() == 0
+
+    assert status.read_text() == "0\n" and " 0 failed, 0 not tried" in report.read_text()
+    assert re.search(r"^pass +loopback .*inside the NIC", report.read_text(), re.M)
     assert while_steering > 0 and counters["rx_to_kernel"] == injected
     assert counters["live_objects"] == 0
     for used in ["wqe_empw", "wqe_tso", "wqe_nop", "rx_strided", "rx_compressed", "inline_bytes"]:
         assert counters[used] > 0
-    shell.child.sendline()
-    assert shell.wait() == 0
 
 
 @pytest.mark.parametrize("nics, ports, way, not_tried", [

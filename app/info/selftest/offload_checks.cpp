@@ -134,7 +134,9 @@ std::string check_tx_checksums(const Route& route) {
 }
 
 std::string check_tso(const Route& route) {
-    segment_each(Rig(route, {.tx_offloads = kTxSegments}), {});
+    Setup setup{.tx_offloads = kTxSegments};
+    if (route.can_send.infiniband) setup.devargs["ib_tso"] = 1;
+    segment_each(Rig(route, setup), {});
     return "";
 }
 
@@ -266,7 +268,7 @@ std::vector<Check> offload_checks() {
         {"rx-checksums", kBoth, "packet types, and good and bad checksums", check_rx_checksums},
         {"rx-odd-checksums", kBoth, "fragments, a zero UDP checksum and IPv6's missing one", check_rx_odd_checksums},
         {"rx-keep-crc", kEthernet, "a kept CRC is left out of the length", check_keep_crc},
-        {"rx-timestamps", kEthernet, "timestamps follow the NIC's clock", check_timestamps},
+        {"rx-timestamps", kBoth, "timestamps follow the NIC's clock", check_timestamps},
     };
     // clang-format on
 }

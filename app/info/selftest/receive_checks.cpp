@@ -25,7 +25,8 @@ std::string in_both_modes(const Route& route, Setup setup,
         } catch (const Error& error) {
             fail(error.code(), "%s: %s", rig.rx_mode().c_str(), error.what());
         }
-        if (modes != rig.rx_mode()) modes += (modes.empty() ? "" : "; ") + rig.rx_mode();
+        const std::string kind = rig.rx_mode().substr(0, rig.rx_mode().find(','));
+        if (modes != kind) modes += (modes.empty() ? "" : ", ") + kind;
     }
     return modes;
 }
@@ -47,19 +48,35 @@ Setup small_strides(const Route& route) {
     return setup;
 }
 
+// Runs of small UDP and TCP frames. A compressed block has one packet type, so none may mix them.
+void echo_small_runs(const Rig& rig) {
+    constexpr size_t kRunFrames = 43;
+    const auto is_tcp = [](size_t index) { return index / kRunFrames % 3 == 2; };
+    Frames frames;
+    for (FrameSpec spec = rig.spec(); frames.size() < kLapFrames; ++spec.seed) {
+        spec.protocol = is_tcp(frames.size()) ? traffic::kTcp : traffic::kUdp;
+        spec.length = 60 + spec.seed % 61;
+        frames.push_back(make_frame(spec));
+    }
+    const Arrivals arrivals = rig.echo(frames, UINT8_MAX);
+    for (size_t i = 0; i < arrivals.size(); ++i) {
+        const uint32_t type = arrivals[i].mbuf.packet_type;
+        verify((type & RTE_PTYPE_L4_MASK) == (is_tcp(i) ? RTE_PTYPE_L4_TCP : RTE_PTYPE_L4_UDP),
+               "frame {} has another's packet type, {:#x}", i + 1, type);
+    }
+}
+
 // The NIC compresses when it likes, above all when small packets come faster than PCIe takes them.
 std::string compress(const Route& route, Setup setup) {
-    needs(route.can_receive.cqe_compression, "CQE compression");
     setup.devargs["rxq_cqe_comp_en"] = 1;
     return in_both_modes(route, setup, [](const Rig& rig) {
-        constexpr unsigned kMostRounds = 40;
-        const Frames small = rig.assorted_frames(kLapFrames, 128);
-        echo_two_laps(rig);
-        for (unsigned round = 0; round < kMostRounds; ++round) {
-            rig.echo(small, UINT8_MAX);
-            if (rig.receiver_xstat("rx_compressed_blocks") != 0) return;
+        constexpr unsigned kMostRounds = 12;
+        for (unsigned round = 0; rig.receiver_xstat("rx_compressed_blocks") == 0; ++round) {
+            if (round == kMostRounds) throw NotTried{"the NIC chose to compress no completion"};
+            echo_small_runs(rig);
         }
-        throw NotTried{"every frame arrived, but the NIC chose to compress no completion"};
+        // A block's stale slots would show a lap later.
+        echo_two_laps(rig);
     });
 }
 
@@ -101,7 +118,8 @@ std::string check_compressed_cyclic(const Route& route) {
 
 std::string check_compressed_striding(const Route& route) {
     needs(route.can_receive.mini_cqe_stride_index, "compressed CQEs with a stride index");
-    return compress(route, striding(route)) + "; " + compress(route, small_strides(route));
+    compress(route, small_strides(route));
+    return compress(route, striding(route));
 }
 
 std::string check_end_padding(const Route& route) {
@@ -188,6 +206,8 @@ std::vector<Check> receive_checks() {
         {"rx-full-ring", kEthernet, "a full ring drops, counts and carries on", check_full_ring},
         {"rx-restart", kEthernet, "an Rx queue goes through RESET, as in recovery", check_rx_restart},
         {"rx-interrupts", kEthernet, "arming the CQ gives an interrupt", check_interrupts},
+        {"rx-recovery", kBoth, "a receive queue that has failed is repaired",
+         [](const Route&) -> std::string { throw NotTried{"nothing makes a sound NIC fail one"}; }},
     };
     // clang-format on
 }

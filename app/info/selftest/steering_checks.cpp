@@ -69,12 +69,34 @@ void spread_flows(const Route& route, bool ipv6, bool tunnelled) {
 
 std::string check_rss(const Route& route) {
     for (const bool ipv6 : {false, true}) spread_flows(route, ipv6, false);
+    const Rig rig(route, {.rx_offloads = RTE_ETH_RX_OFFLOAD_RSS_HASH});
+    const uint64_t flags = rig.echo(rig.assorted_frames(1))[0].mbuf.ol_flags;
+    verify((flags & RTE_MBUF_F_RX_RSS_HASH) == 0, "a packet that was not hashed has a hash");
     return "";
 }
 
 std::string check_inner_rss(const Route& route) {
     needs(route.can_receive.vxlan, "VXLAN parser");
     for (const bool ipv6 : {false, true}) spread_flows(route, ipv6, true);
+    return "";
+}
+
+std::string check_tunnel_types(const Route& route) {
+    needs(route.can_receive.vxlan, "VXLAN parser");
+    const auto type_with = [&](const std::vector<rte_flow_item>& items) {
+        const Rig rig(route, {.own_rules = true});
+        rig.add_rule(false, items, {kToFirstQueue});
+        FrameSpec inner = rig.spec();
+        inner.protocol = traffic::kTcp;
+        const Frame frame = encapsulate(traffic::Tunnel::kVxlan, make_frame(inner), rig.spec());
+        return rig.echo({&frame, 1})[0].mbuf.packet_type;
+    };
+    const uint32_t parsed = type_with({{RTE_FLOW_ITEM_TYPE_UDP}, {RTE_FLOW_ITEM_TYPE_VXLAN}});
+    verify((parsed & RTE_PTYPE_INNER_L4_MASK) == RTE_PTYPE_INNER_L4_TCP,
+           "under a tunnel rule, TCP in VXLAN has packet type {:#x}", parsed);
+    const uint32_t plain = type_with({});
+    verify((plain & (RTE_PTYPE_TUNNEL_MASK | RTE_PTYPE_L4_MASK)) == RTE_PTYPE_L4_UDP,
+           "under a plain rule, VXLAN has packet type {:#x}", plain);
     return "";
 }
 
@@ -126,6 +148,28 @@ std::string check_drop(const Route& route) {
     return "";
 }
 
+// Frames are in flight as the second rule comes and goes. Their order is not promised then.
+std::string check_overlap(const Route& route) {
+    const Rig rig(route, {.own_rules = true});
+    const PortRule lasting(rig, 1000, {kToFirstQueue});
+    const Frames frames(100, lasting.frames[0]);
+    for (unsigned round = 0; round < 10; ++round) {
+        rig.send(rig.packets(frames));
+        rte_flow* wider = rig.add_rule(false, {{RTE_FLOW_ITEM_TYPE_UDP}}, {kToFirstQueue});
+        rig.expect(frames);
+        rig.echo(lasting.frames);
+        rig.send(rig.packets(frames));
+        must(rte_flow_destroy(rig.receiver(), wider, nullptr), "destroy a flow rule");
+        rig.expect(frames);
+    }
+    rig.echo(lasting.frames);
+    return "";
+}
+
+std::string needs_multicast(const Route&) {
+    throw NotTried{"multicast would reach other hosts"};
+}
+
 std::string check_count(const Route& route) {
     const Rig rig(route, {.own_rules = true});
     const std::array<rte_flow_action, 2> count{{{RTE_FLOW_ACTION_TYPE_COUNT}}};
@@ -162,9 +206,15 @@ std::vector<Check> steering_checks() {
     return {
         {"rss", kEthernet, "the hash is Toeplitz, and its low bits pick the queue", check_rss},
         {"rss-inner", kEthernet, "the same on the headers inside VXLAN", check_inner_rss},
+        {"rss-other-protocols", kEthernet, "what a hash QP does with a protocol that it does not hash",
+         [](const Route&) -> std::string { throw NotTried{"the driver's rules give it none"}; }},
+        {"rx-tunnel-types", kEthernet, "only a tunnel rule gives the inner headers' types", check_tunnel_types},
+        {"flow-overlap", kBoth, "overlapping rules give each packet once, as they come and go", check_overlap},
+        {"flow-multicast", kEthernet, "multicast rules keep their priority", needs_multicast},
+        {"ipoib-multicast", kInfiniband, "groups are joined, sent to and received", needs_multicast},
         {"flow-mark", kEthernet, "marks keep all 24 bits", check_marks},
-        {"flow-drop", kEthernet, "a drop rule beats a rule of worse priority", check_drop},
-        {"flow-count", kEthernet, "a rule counts its packets", check_count},
+        {"flow-drop", kBoth, "a drop rule beats a rule of worse priority", check_drop},
+        {"flow-count", kBoth, "a rule counts its packets", check_count},
         {"flow-default-miss", kEthernet, "send_to_kernel skips the rules of worse priority", check_default_miss},
     };
     // clang-format on

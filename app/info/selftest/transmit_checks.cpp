@@ -115,6 +115,8 @@ std::vector<Check> transmit_checks() {
         {"tx-short-frames", kBoth, "a frame under 60 bytes", check_short_frames},
         {"tx-cleanup", kBoth, "an idle queue gives its mbufs back", check_cleanup},
         {"tx-restart", kBoth, "a Tx queue goes through RESET, as in recovery", check_tx_restart},
+        {"tx-recovery", kBoth, "the completions after a bad WQE",
+         [](const Route&) -> std::string { throw NotTried{"the driver builds no bad WQE"}; }},
     };
     // clang-format on
 }
