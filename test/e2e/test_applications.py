@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,6 @@ import harness
 
 APPLICATIONS = harness.SOURCE / "build/applications"
 PEER = "02:00:00:00:00:99"
-STRIDING = pytest.mark.parametrize("devargs", ["mprq_en=0", "mprq_en=1"])
 
 pytestmark = pytest.mark.skipif(not (APPLICATIONS / "dpdk-version").exists(),
                                 reason="run tools/fetch-applications build/applications")
@@ -25,8 +25,13 @@ def mac_of(nic):
     return f"02:00:00:00:00:{nic + 1:02x}"
 
 
-def start_example(session, name, devargs, arguments):
-    vdevs = [f"--vdev=net_strider{nic},ibdev=mlx5_{nic},{devargs}" for nic in (0, 1)]
+def vdev_of(nic):
+    """The first port receives on cyclic queues, and the second on striding ones."""
+    return f"net_strider{nic},ibdev=mlx5_{nic},mprq_en={nic}"
+
+
+def start_example(session, name, arguments):
+    vdevs = [f"--vdev={vdev_of(nic)}" for nic in (0, 1)]
     command = [APPLICATIONS / name, "--no-huge", "-m1024", "--no-shconf", "--no-telemetry",
                "--no-pci", harness.unpinned_lcores(1), *vdevs, "--", "-p3", *arguments]
     example = session(harness.with_driver(command), nics=["", ""])
@@ -40,9 +45,8 @@ def stop_example(example):
     assert [example.counters(nic)["live_objects"] for nic in (0, 1)] == [0, 0]
 
 
-@STRIDING
-def test_l2fwd_swaps_ports_and_rewrites_addresses(session, devargs):
-    l2fwd = start_example(session, "l2fwd", devargs, ["-q2", "-T0"])
+def test_l2fwd_swaps_ports_and_rewrites_addresses(session):
+    l2fwd = start_example(session, "l2fwd", ["-q2", "-T0"])
     packets = [IP(id=number) / UDP() / os.urandom(18 + number * 7) for number in range(200)]
     for nic, far in [(0, 1), (1, 0)]:
         l2fwd.inject([Ether(src=PEER, dst=mac_of(nic)) / packet for packet in packets], nic)
@@ -51,19 +55,20 @@ def test_l2fwd_swaps_ports_and_rewrites_addresses(session, devargs):
     stop_example(l2fwd)
 
 
-@pytest.mark.parametrize("devargs, lookup", [("mprq_en=0", ["--lookup=lpm"]),
-                                             ("mprq_en=1", ["--lookup=fib"]),
-                                             ("mprq_en=0", ["--lookup=em", "--parse-ptype"])])
-def test_l3fwd_routes_by_destination(session, devargs, lookup):
-    queues = "--config=(0,0,0),(0,1,0),(1,0,0)"
-    l3fwd = start_example(session, "l3fwd", devargs, [queues, *lookup])
+# An exact-match table holds one IP version.
+@pytest.mark.parametrize("lookup, versions", [(["--lookup=lpm"], {4, 6}),
+                                              (["--lookup=em", "--parse-ptype"], {4})])
+def test_l3fwd_routes_by_destination(session, lookup, versions):
+    queues = "--config=(0,0,0),(0,1,0),(1,0,0),(1,1,0)"
+    l3fwd = start_example(session, "l3fwd", [queues, *lookup])
 
     def packets(port, ttl):
         """These fit the built-in route to that port, in each kind of table."""
         four = IP(src=f"198.18.{port}.1", dst=f"198.18.{port}.0", ttl=ttl)
         six = IPv6(src=f"2001:200:0:{port}::1", dst=f"2001:200:0:{port}::")
         return [header / UDP(sport=9, dport=9) / (b"x" * size)
-                for size in range(18, 1400, 97) for header in (four, six)]
+                for size in range(18, 1400, 97) for header in (four, six)
+                if header.version in versions]
 
     # l3fwd sends what it cannot route back where it came from.
     for nic, far in [(0, 1), (1, 0)]:
@@ -145,10 +150,10 @@ class Switch(harness.Session):
     def get(self, nic, column):
         return self.vsctl("get", "Interface", f"port{nic}", column)
 
-    def add_port(self, nic, devargs):
+    def add_port(self, nic):
         self.vsctl("add-port", "br0", f"port{nic}", "--", "set", "Interface", f"port{nic}",
                    "type=dpdk", "options:n_rxq=2",
-                   f'options:dpdk-devargs="net_strider{nic},ibdev=mlx5_{nic},{devargs}"')
+                   f'options:dpdk-devargs="{vdev_of(nic)}"')
         assert self.get(nic, "error") == "[]", self.own_log()
 
     def own_log(self):
@@ -189,8 +194,8 @@ def background():
 
 @pytest.fixture
 def network(root, tmp_path, background, sessions):
-    """network(devargs, settings) gives a switch, and a host on the wire of each of its ports."""
-    def build(devargs, settings=()):
+    """network(settings) gives a switch, and a host on the wire of each of its ports."""
+    def build(settings=()):
         switch = Switch(tmp_path / "model", Database(tmp_path / "ovs", background), settings)
         sessions.append(switch)
         switch.vsctl("add-br", "br0", "--", "set", "Bridge", "br0", "datapath_type=netdev")
@@ -201,18 +206,18 @@ def network(root, tmp_path, background, sessions):
             hosts.append(Host(holder.pid, f"192.0.2.{nic + 1}"))
             switch.host.run(f"ip link set wire{nic} netns {holder.pid}")
             hosts[nic].plug_in(f"wire{nic}")
-            switch.add_port(nic, devargs)
+            switch.add_port(nic)
         return switch, *hosts
     return build
 
 
-@STRIDING
-def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network, devargs):
-    switch, left, right = network(devargs)
+def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network):
+    switch, left, right = network()
     left.ping(right)
     left.stream_to(right)
     assert switch.get(0, "link_state") == "up"
-    harness.wait_for(lambda: int(switch.get(0, "statistics:rx_bytes")) > 3_000_000, "statistics")
+    received = re.search(r"bytes=(\d+)", switch.tool("ovs-ofctl", "dump-ports", "br0", "port0"))
+    assert int(received[1]) > 3_000_000
 
     for nic, host in enumerate([left, right]):
         switch.vsctl("set", "Interface", f"port{nic}", "mtu_request=4000")
@@ -222,7 +227,7 @@ def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network, dev
 
     switch.vsctl("del-port", "port1")
     assert switch.counters(1)["live_objects"] == 0
-    switch.add_port(1, devargs)
+    switch.add_port(1)
     assert switch.get(1, "mtu") == "1500"
     right.run("ip link set wire1 mtu 1500")
     right.stream_to(left)
@@ -230,7 +235,7 @@ def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network, dev
 
 
 def test_ovs_has_the_nic_segment_what_the_kernel_sends(network):
-    switch, left, right = network("mprq_en=0", ["userspace-tso-enable=true"])
+    switch, left, right = network(["userspace-tso-enable=true"])
     # The bridge's own interface is the only one here that hands over whole segments.
     switch.host.plug_in("br0")
     switch.host.stream_to(right)

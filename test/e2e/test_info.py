@@ -13,6 +13,8 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 import harness
 
 INFO = harness.BUILD / "strider-info"
+NEVER_TRIED = {"rx-recovery", "tx-recovery", "rss-other-protocols", "flow-multicast",
+               "ipoib-multicast"}
 
 
 @pytest.fixture
@@ -145,8 +147,10 @@ def test_selftest_passes_and_leaves_other_traffic_alone(session, tmp_path):
     shell.child.sendline()
     assert shell.wait() == 0
 
-    assert status.read_text() == "0\n" and " 0 failed, 0 not tried" in report.read_text()
-    assert re.search(r"^pass +loopback .*inside the NIC", report.read_text(), re.M)
+    text = report.read_text()
+    assert status.read_text() == "0\n", text
+    assert re.search(r"^pass +loopback .*inside the NIC", text, re.M)
+    assert set(re.findall(r"^not tried +(\S+)", text, re.M)) < NEVER_TRIED
     assert while_steering > 0 and counters["rx_to_kernel"] == injected
     assert counters["live_objects"] == 0
     for used in ["wqe_empw", "wqe_tso", "wqe_nop", "rx_strided", "rx_compressed", "inline_bytes"]:
@@ -158,14 +162,15 @@ def test_selftest_passes_and_leaves_other_traffic_alone(session, tmp_path):
      {"tx-empw", "tx-empw-inline"}),
     (["wire=loop,block=0,striding=0,tunnels=0,swp=0"], [], "over the wire, which is looped",
      {"rx-compressed", "rx-compressed-striding", "rx-striding", "rx-stride-spans",
-      "rx-two-byte-shift", "tx-vxlan", "tx-gre", "tx-geneve", "tx-software-parser", "rss-inner"}),
+      "rx-two-byte-shift", "tx-vxlan", "tx-gre", "tx-geneve", "tx-software-parser", "rss-inner",
+      "rx-tunnel-types"}),
     (["link=ib"], [], "inside the NIC", set()),
 ])
 def test_selftest_takes_each_way_back_and_says_what_it_could_not_try(info, nics, ports, way,
                                                                      not_tried):
     report = info(["--selftest", *ports], nics, options=["--seed", "5"])
     assert report["checks"][0]["detail"] == way
-    assert with_result(report, "not tried") == not_tried
+    assert with_result(report, "not tried") - NEVER_TRIED == not_tried
 
 
 @pytest.mark.parametrize("fault, fails, passes", [

@@ -106,10 +106,25 @@ Rig::Rig(const Route& route, const Setup& setup)
     } else {
         start(sender_, setup);
     }
-    if (setup.own_rules) return;
     const rte_flow_action_queue first{0};
     add_rule(false, {}, {{RTE_FLOW_ACTION_TYPE_QUEUE, &first}});
     add_rule(true, {}, {{RTE_FLOW_ACTION_TYPE_QUEUE, &first}});
+    if (route.can_send.infiniband) await_queue_key();
+    if (setup.own_rules) must(rte_flow_flush(receiver(), nullptr), "destroy the flow rules");
+}
+
+// An InfiniBand port drops and counts what it is given until the subnet manager has answered.
+void Rig::await_queue_key() const {
+    const Frames trial = assorted_frames(1);
+    const auto is_sent = [&] {
+        must(rte_eth_stats_reset(sender()), "reset the statistics");
+        send(packets(trial));
+        rte_eth_stats stats{};
+        must(rte_eth_stats_get(sender(), &stats), "read the statistics");
+        return stats.oerrors == 0;
+    };
+    if (!wait_until(is_sent)) fail(ETIMEDOUT, "the port has not learnt its Q_Key");
+    expect(trial);
 }
 
 // Isolated, and with the MTU that it has, the port leaves the kernel's traffic alone.

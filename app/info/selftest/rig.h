@@ -121,6 +121,7 @@ private:
     };
 
     void start(const Device& device, const Setup& setup) const;
+    void await_queue_key() const;
     std::string error_counters() const;
 
     const Route& route_;
