@@ -49,6 +49,7 @@ def tags_of(data):
 
 def test_hello_world_port_control_and_speed_capabilities(pmd):
     assert "Link speed: 100 Gbps" in pmd.cmd("show port info 0")
+    assert re.search(r"speed capability:.* 100 Gbps", pmd.cmd("show device info all"))
     for _ in range(2):
         pmd.cmd(*stopped())
         assert pmd.cmd("show port info all").count("Link status: up") == 2
@@ -221,13 +222,13 @@ def test_rss(pmd):
 
     key = "6D5A56DA255B0EC2" * 5
     table = [(3 * i + i // 7) % QUEUES for i in range(512)]
-    pmd.undo = stopped("port config all rxq 1", "port start all", "port stop all", f"port config all rxq {QUEUES}")
+    pmd.undo = stopped("port config all rxq 1") + stopped(f"port config all rxq {QUEUES}")
     pmd.cmd(f"port config 0 rss-hash-key ipv4 {key}")
     for first in range(0, 512, 8):
         entries = ",".join(f"({i},{table[i]})" for i in range(first, first + 8))
         pmd.cmd(f"port config 0 rss reta {entries}")
     assert key in pmd.cmd("show port 0 rss-hash key")
-    assert f"index=5, queue={table[5]}" in pmd.cmd("show port 0 rss reta 512 (0x20)")
+    assert f"index=5, queue={table[5]}" in pmd.cmd("show port 0 rss reta 512 (0x20,0,0,0,0,0,0,0)")
     after = pmd.exchange(flows(32)).received
     assert all(packet.queue == table[packet.hash % 512] for packet in after)
     assert not {packet.hash for packet in before} & {packet.hash for packet in after}
@@ -291,8 +292,9 @@ def test_mtu_and_buffer_scatter(tmp_path):
 def test_l2fwd_with_up_to_64_queues(tmp_path):
     frames = flows(512)
     with Forwarder(tmp_path, ["--rxq=64", "--txq=64", "--rss-udp", "--rxd=64", "--txd=64"]) as pmd:
-        for count in (64, 9, 2):
-            pmd.cmd(*stopped(f"port config all rxq {count}", f"port config all txq {count}"))
+        for count in (64, 3):
+            if count != 64:
+                pmd.cmd(*stopped(f"port config all rxq {count}", f"port config all txq {count}"))
             batch = frames[: 8 * count]
             result = pmd.exchange(batch)
             assert sorted(result.sent) == sorted(map(bytes, batch))

@@ -11,7 +11,7 @@ from harness import ETHERNET_CAPTURES, capture, read_frames
 
 KEY = "6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa"
 
-# Pattern, actions and priority. net_mlx5 gives multicast MAC addresses no priority, so none is here.
+# Pattern, actions and priority. None names a multicast MAC address: net_mlx5 loses its priority.
 RULE_SETS = [
     [],
     [

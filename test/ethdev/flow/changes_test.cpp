@@ -125,6 +125,25 @@ TEST_F(Changes, Rules) {
     check([&] { return rte_flow_destroy(port->id, rule, &error); });
 }
 
+TEST_F(Changes, AQueueThatIsAdded) {
+    REQUIRE(rte_flow_flush(port->id, &error));
+    REQUIRE(rte_eth_dev_stop(port->id));
+    port->rx_queues = 5;
+    port->configure();
+    port->rx_queues = 4;
+    REQUIRE(rte_eth_dev_start(port->id));
+    create({{kEth, kIpv6}, {mark(6), rss({2, 3})}});
+    REQUIRE(set_table({4, 1}));
+    // Until queue 4 is there, the others share its entries.
+    EXPECT_EQ(fate_of({.ether_type = RTE_ETHER_TYPE_ARP}), "queue 0");
+    EXPECT_EQ(try_create({{kEth}, {queue(4)}}), nullptr);
+    EXPECT_THAT(error.message, HasSubstr("Rx queue 4, which is not set up"));
+
+    REQUIRE(rte_eth_rx_queue_setup(port->id, 4, 64, SOCKET_ID_ANY, nullptr, port->pool));
+    port->rx_queues = 5;
+    EXPECT_EQ(fate_of({.ether_type = RTE_ETHER_TYPE_ARP}), "queue 4");
+}
+
 TEST_F(Changes, AQueueThatIsSetUpAgainKeepsItsRules) {
     REQUIRE(set_table({0, 1}));
     const std::vector<std::string> before = fates();

@@ -59,6 +59,16 @@ TEST_F(SteeringTest, AVirtualFunctionsNetdevIsLeftAsItWasFound) {
     EXPECT_EQ(port->model_counter("rx_to_kernel"), before);
 }
 
+TEST_F(SteeringTest, AVirtualFunctionKeepsItsFiltersWhenTheNetdevRefuses) {
+    start(0, "vf=1,net_admin=0");
+    const uint64_t objects = port->model_counter("live_objects");
+    EXPECT_EQ(rte_eth_promiscuous_enable(port->id), -EPERM);
+    EXPECT_THAT(take_log(), testing::ContainsRegex("promiscuous mode on the VF.*CAP_NET_ADMIN"));
+    EXPECT_EQ(add_address(kOtherMac), -EPERM);
+    EXPECT_EQ(port->model_counter("live_objects"), objects);
+    EXPECT_EQ(fate_of({}), "queue 0");
+}
+
 TEST_F(SteeringTest, AddressesPastTheLimitsAreRefusedAtOnce) {
     start();
     std::vector<Mac> groups;

@@ -225,6 +225,15 @@ TEST_F(SteeringTest, RulesWithTheSameMatchNeverDoubleAPacket) {
     }
 }
 
+TEST_F(SteeringTest, ARuleThatOthersHideCanStillBeQueried) {
+    start();
+    rte_flow* hidden = create({{kEth, kVlan}, {kCount, queue(1)}});
+    create({{kEth, {kVlan, {{0, {0x00}, {0x10}}}}}, {queue(2)}});
+    create({{kEth, {kVlan, {{0, {0x10}, {0x10}}}}}, {queue(3)}});
+    EXPECT_EQ(fate_of({.vlans = {1}}), "queue 2");
+    EXPECT_EQ(hits_and_bytes(hidden).first, 0U);
+}
+
 TEST_F(SteeringTest, TheRuleThatOpenVswitchOffloadsKeepsThePortsHash) {
     start(kUsualTypes);
     const uint32_t hash = hash_of(make_frame());

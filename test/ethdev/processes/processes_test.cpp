@@ -72,6 +72,11 @@ constexpr size_t kManyPages = 16 << 20;
 
 TEST_F(Primary, ReadsEverythingAndChangesNothing) {
     TestPort& port = probe("mprq_en=1");
+    std::vector<uint8_t> key(40, 0x5a);
+    port.conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    port.conf.rx_adv_conf.rss_conf = {
+        .rss_key = key.data(), .rss_key_len = 40, .rss_hf = RTE_ETH_RSS_TCP};
+    port.rx_queues = 2;
     port.start();
     expect_forwarding(port);
     run_secondary();
@@ -91,6 +96,14 @@ TEST_F(Secondary, ReadsEverythingAndChangesNothing) {
     rte_eth_burst_mode mode;
     REQUIRE(rte_eth_rx_burst_mode_get(kPort, 0, &mode));
     EXPECT_THAT(mode.info, testing::ContainsRegex("[Ss]triding"));
+    std::vector<uint8_t> key(40);
+    rte_eth_rss_conf hash{.rss_key = key.data(), .rss_key_len = 40};
+    REQUIRE(rte_eth_dev_rss_hash_conf_get(kPort, &hash));
+    EXPECT_THAT(key, testing::Each(0x5a));
+    EXPECT_EQ(hash.rss_hf, RTE_ETH_RSS_TCP);
+    rte_eth_rss_reta_entry64 table{.mask = 2};
+    REQUIRE(rte_eth_dev_rss_reta_query(kPort, &table, 64));
+    EXPECT_EQ(table.reta[1], 1);
 
     rte_ether_addr address{{2, 0, 0, 0, 0, 7}};
     EXPECT_EQ(rte_eth_promiscuous_enable(kPort), -ENOTSUP);

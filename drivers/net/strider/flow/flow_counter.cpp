@@ -23,7 +23,8 @@ void FlowCounter::detach() noexcept {
 }
 
 FlowCounter::Totals FlowCounter::read() {
-    if (counters_ == nullptr) return totals_;
+    const bool has_flows = counters_.use_count() > 1;
+    if (!has_flows) return totals_;
     std::array<uint64_t, 2> reading{};
     check(ibv_read_counters(counters_.get(), reading.data(), reading.size(), 0),
           "read a flow counter");
