@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Fails each kernel command and each allocation of probe, configure and start in turn.
 #include <dlfcn.h>
-#include <rte_flow.h>
+#include <link.h>
 #include <rte_malloc.h>
 
 #include <cstring>
@@ -13,10 +13,10 @@ namespace {
 // The allocation of the driver's that takes this to 0 fails.
 thread_local long allocations_until_failure = 0;
 
-bool allocation_fails(const void* caller) {
-    Dl_info library;
-    return allocations_until_failure > 0 && dladdr(caller, &library) != 0 &&
-           std::strstr(library.dli_fname, "librte_net_strider") != nullptr &&
+bool allocation_fails(void* caller) {
+    dl_find_object library;
+    return allocations_until_failure > 0 && _dl_find_object(caller, &library) == 0 &&
+           std::strstr(library.dlfo_link_map->l_name, "librte_net_strider") != nullptr &&
            --allocations_until_failure == 0;
 }
 

@@ -31,12 +31,18 @@ protected:
             static_cast<NumberedTraffic*>(self)->check({frame, length});
         };
         REQUIRE(strider_sim_on_transmit(port->nic.c_str(), on_wire, &traffic));
-        const auto on_reset = [](uint16_t, rte_eth_event_type, void*, void*) {
-            return device_is_back = true, 0;
-        };
-        REQUIRE(
-            rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_reset, nullptr));
+        REQUIRE(rte_eth_dev_callback_register(port->id, kReset, on_reset, nullptr));
         configure_at_random();
+    }
+
+    void TearDown() override {
+        rte_eth_dev_callback_unregister(RTE_ETH_ALL, kReset, on_reset, nullptr);
+        PortTest::TearDown();
+    }
+
+    static int on_reset(uint16_t, rte_eth_event_type, void*, void*) {
+        device_is_back = true;
+        return 0;
     }
 
     unsigned below(unsigned bound) { return random() % bound; }
@@ -123,6 +129,7 @@ protected:
         expect_recovery();
     }
 
+    static constexpr auto kReset = RTE_ETH_EVENT_INTR_RESET;
     static inline std::atomic<bool> device_is_back;
     std::mt19937 random{GetParam().seed};
     TestPort* port = nullptr;
@@ -145,7 +152,7 @@ TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
     const rte_eth_stats stats = port->stats();
     const uint64_t written = port->model_counter("rx_frames");
     const uint64_t dropped_by_nic = port->model_counter("rx_dropped");
-    const uint64_t unconfirmed = port->xstat("tx_unconfirmed_errors");
+    const uint64_t unconfirmed = port->xstat("tx_unconfirmed");
     fmt::print(
         "{} frames, {} faults: {} delivered, {} dropped by the NIC ({} missed), {} Rx errors, {} "
         "refused by a full or failed Tx queue, {} Tx errors, {} queue recoveries\n",

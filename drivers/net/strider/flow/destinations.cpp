@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "drivers/net/strider/rx/receiver.h"
 
@@ -15,12 +16,20 @@ template <auto Destroy, class Key, class Object>
 std::shared_ptr<Object> shared_object(std::map<Key, std::weak_ptr<Object>>& cache, const Key& key,
                                       const auto& create, std::shared_ptr<void> dependency = {}) {
     if (const auto found = cache.find(key); found != cache.end()) return found->second.lock();
-    std::shared_ptr<Object> object(create(), [&cache, key, dependency](Object* unused) mutable {
-        Destroyer<Destroy>{}(unused);
-        dependency.reset();
-        cache.erase(key);
-    });
-    cache.emplace(key, object);
+    // All that can fail comes before the object is made, so that it is never left without an owner.
+    struct Entry {
+        std::shared_ptr<void> dependency;
+        Handle<Object, Destroy> object;
+        std::function<void()> leave_cache = [] {};
+        ~Entry() { leave_cache(); }
+    };
+    const auto entry = std::make_shared<Entry>();
+    entry->dependency = std::move(dependency);
+    entry->leave_cache = [&cache, key] { cache.erase(key); };
+    std::weak_ptr<Object>& cached = cache[key];
+    entry->object.reset(create());
+    std::shared_ptr<Object> object(entry, entry->object.get());
+    cached = object;
     return object;
 }
 
