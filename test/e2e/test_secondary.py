@@ -51,7 +51,7 @@ def test_proc_info_and_telemetry_read_a_forwarding_port(primary, runtime):
     assert re.search(r"RX-packets: 30\b", primary.run_inside([*proc_info, "--stats"]))
     assert "tx_good_bytes: 30000" in primary.run_inside([*proc_info, "--xstats"])
     shown = primary.run_inside([*proc_info, "--show-port"])
-    for fact in ["driver net_strider", "Link up at 100 Gbps", "-- mtu (1500)", "RSS len 40"]:
+    for fact in ["driver net_strider", "Link up at 100 Gbps", "-- mtu (1500)", "2cc681d15bdb"]:
         assert fact in shown
 
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as telemetry:

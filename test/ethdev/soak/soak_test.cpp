@@ -168,7 +168,7 @@ TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
     EXPECT_EQ(stats.ipackets, received);
     EXPECT_GE(stats.ipackets + stats.ierrors, written);
     // When a queue dies without a completion, nobody can know which of its last packets left.
-    EXPECT_EQ(stats.opackets + stats.oerrors - unconfirmed, accepted);
+    EXPECT_EQ(stats.opackets + stats.oerrors, accepted);
     EXPECT_LE(traffic.delivered, stats.opackets);
     EXPECT_GE(traffic.delivered + unconfirmed, stats.opackets);
 }
