@@ -5,18 +5,19 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from capture_files import DemoError, read_capture, write_capture
-from ip_packets import own_traffic, parse_ip, tcp_segments
+from ip_packets import TCP, UDP, IpFrame, own_traffic, parse_ip, tcp_segments
 from modelled_testpmd import Job, run_testpmd
 
 ETHERNET_HEADER = 14
 SHORTEST_ON_WIRE = 60
 LONGEST_RECEIVED = 9978 + ETHERNET_HEADER  # at a ConnectX's largest MTU
 LONGEST_SEGMENTED = 65535
+LONGEST_DATAGRAM = 2044 + ETHERNET_HEADER  # at an IB MTU of 2048
+FIRST_NIC, FAR_END = bytes.fromhex("020000000001"), bytes.fromhex("020000000099")
 MSS = 536  # small, so that ordinary captures have frames to cut
 
 
@@ -39,6 +40,12 @@ def cuttable(frame: bytes) -> bool:
     if parsed is None or parsed.tcp_payload is None:
         return False
     return parsed.tcp_payload + MSS < len(parsed.data) <= LONGEST_SEGMENTED
+
+
+def fits_datagram(frame: IpFrame) -> bool:
+    """InfiniBand has no VLANs, and of IPv6 the kernel keeps all but TCP and UDP."""
+    taken = frame.version == 4 or frame.protocol in (TCP, UDP)
+    return taken and frame.ip == ETHERNET_HEADER and len(frame.data) <= LONGEST_DATAGRAM
 
 
 def forwarding(traffic: list[bytes]) -> Stage:
@@ -66,7 +73,21 @@ def segmentation(traffic: list[bytes]) -> Stage:
                  [("transmit", "mlx5_0", {"wqe_tso": "TSO WQEs"})])
 
 
-STAGES: list[Callable[[list[bytes]], Stage]] = [forwarding, segmentation]
+def infiniband(traffic: list[bytes]) -> Stage:
+    """From an Ethernet port, over a cable between two InfiniBand ports, and back out."""
+    packets = [frame.data for frame in map(parse_ip, traffic) if frame and fits_datagram(frame)]
+    # The mac engine addresses each frame to its port's peer. Port 2 has QPN 0x4a and LID 3.
+    options = ["--port-topology=chained", f"--eth-peer=0,{FAR_END.hex(':')}",
+               "--eth-peer=1,02:00:00:4a:00:03"]
+    job = Job(["in=in.pcap,out=out.pcap", "link=ib,wire=mlx5_2", "link=ib"],
+              [f"net_strider{nic},ibdev=mlx5_{nic}" for nic in range(3)],
+              options, ["show txq info 1 0", "show rxq info 2 0", "set fwd mac retry"],
+              len(packets))
+    expected = [FAR_END + FIRST_NIC + packet[12:] for packet in packets]
+    return Stage("IPoIB", packets, expected, job, [
+        ("transmit", "mlx5_1", {"wqe_underlay": "underlay WQEs"}),
+        ("receive", "mlx5_2", {"rx_frames": "datagrams"}),
+    ])
 
 
 def first_difference(expected: list[bytes], seen: list[bytes]) -> str | None:
@@ -114,7 +135,7 @@ def run_demo(build: Path, capture: Path | None) -> bool:
     traffic = own_traffic() if capture is None else read_capture(capture)
     if not traffic:
         raise DemoError(f"{capture} holds no frames")
-    stages = [make_stage(traffic) for make_stage in STAGES]
+    stages = [forwarding(traffic), segmentation(traffic), infiniband(traffic)]
     omitted = "; ".join(left_out(traffic))
     if not any(stage.frames for stage in stages):
         raise DemoError(f"{capture} holds no frame that a NIC can carry: {omitted}")

@@ -2,6 +2,10 @@
 # Each test_NAME.py. By hand: /usr/bin/python3 -m pytest test/e2e/test_NAME.py
 e2e_suites = [
     'applications',
+    'bench',
+    'captures',
+    'demo',
+    'example',
     'dts',
     'flow_peer',
     'info',
