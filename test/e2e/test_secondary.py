@@ -3,6 +3,7 @@
 
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,6 +22,13 @@ def flows(count, length=1000):
     return [bytes(Ether(dst="02:00:00:00:00:01", src="02:00:00:00:00:99") /
                   IP(src="192.0.2.1", dst=f"198.51.100.{number}") / UDP(sport=number, dport=9) /
                   (bytes([number]) * (length - 42))) for number in range(count)]
+
+
+def with_mempool_drivers_of_testpmd(command):
+    """Pools name their driver by the order of loading, and Debian's testpmd links one in early."""
+    libraries = subprocess.check_output(["ldd", shutil.which("dpdk-testpmd")], text=True)
+    early = ":".join(re.findall(r"=> (\S*librte_mempool_\S+)", libraries))
+    return ["sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:{early}" exec "$@"', "sh", *command]
 
 
 @pytest.fixture
@@ -78,7 +86,8 @@ def test_captures_hold_the_frames_that_were_forwarded(primary, tmp_path, tool):
                        f"port=0,queue=*,rx-dev={file},total-num-mbufs=4096"],
         "dpdk-dumpcap": ["-q", "-i", "0", "-w", file],
     }[tool]
-    with subprocess.Popen(primary.inside([tool, *arguments]), stdout=subprocess.PIPE,
+    command = with_mempool_drivers_of_testpmd([tool, *arguments])
+    with subprocess.Popen(primary.inside(command), stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT, text=True) as capture:
         def has_captured():
             assert capture.poll() is None, capture.stdout.read()
