@@ -79,8 +79,8 @@ def test_proc_info_and_telemetry_read_a_forwarding_port(primary, runtime):
 
 
 @pytest.mark.parametrize("tool", ["dpdk-pdump", "dpdk-dumpcap"])
-def test_captures_hold_the_frames_that_were_forwarded(primary, tmp_path, tool):
-    file = tmp_path / "captured"
+def test_captures_hold_the_frames_that_were_forwarded(primary, runtime, tool):
+    file = runtime / "captured"  # pdump cuts a path off at 64 bytes
     arguments = {
         "dpdk-pdump": ["--no-pci", "--", "--pdump",
                        f"port=0,queue=*,rx-dev={file},total-num-mbufs=4096"],
