@@ -22,6 +22,7 @@ def info(run):
     """info(arguments, nics, status) gives the JSON."""
     def call(arguments=(), nics=("",), status=0, **keywords):
         done = run([INFO, "--json", *arguments], nics=nics, status=status, record=False, **keywords)
+        assert "EAL" not in done.stderr
         return json.loads(done.stdout)
     return call
 
@@ -87,11 +88,23 @@ def test_diagnoses_a_container_without_device_nodes(info, run):
     assert "PROBLEM: the NIC has no node" in run([INFO], nics=["dev_nodes=0"], status=1).stdout
 
 
-@pytest.mark.parametrize("vendor, code", [("0x8086", "no_nic"), ("0x15b3", "no_kernel_driver")])
-def test_diagnoses_a_machine_without_rdma_devices(run, tmp_path, vendor, code):
+def test_diagnoses_a_port_whose_interface_is_elsewhere(run):
+    script = 'rm -r "${SYSFS_PATH:?}/class/infiniband/mlx5_0/device/net" && exec "$0" --json'
+    port, = json.loads(run(["sh", "-c", script, INFO], status=1).stdout)["ports"]
+    assert (port["netdev"], port["problems"][0]["code"]) == (None, "no_netdev")
+
+
+@pytest.mark.parametrize("vendor, node, code", [("0x8086", False, "no_nic"),
+                                                ("0x15b3", False, "no_kernel_driver"),
+                                                ("0x15b3", True, "no_provider")])
+def test_diagnoses_a_machine_without_ports(run, tmp_path, vendor, node, code):
     device = tmp_path / "sys/bus/pci/devices/0000:01:00.0"
     device.mkdir(parents=True)
     (device / "vendor").write_text(vendor + "\n")
+    if node:
+        verbs = tmp_path / "sys/class/infiniband_verbs/uverbs0"
+        verbs.mkdir(parents=True)
+        (verbs / "device").symlink_to(device)
     done = run(["env", f"SYSFS_PATH={tmp_path}/sys", INFO, "--json"], nics=["old_kernel=1"],
                status=1)
     assert json.loads(done.stdout)["problems"][0]["code"] == code
