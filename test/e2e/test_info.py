@@ -204,3 +204,17 @@ def test_selftest_fails_a_misbehaving_nic(info, fault, fails, passes):
 def test_selftest_fails_without_a_cable(info):
     report = info(["--selftest", "mlx5_0", "mlx5_1"], ["", ""], 1)
     assert (with_result(report, "fail"), with_result(report, "pass")) == ({"loopback"}, set())
+
+
+def test_each_unconfirmed_assumption_names_a_check_that_exists(run):
+    known = set()
+    for link in ["eth", "ib"]:
+        refusal = run([INFO, "--selftest", "--check=?"], nics=[f"link={link}"], status=1).stderr
+        known |= set(refusal.partition("it has ")[2].strip().split(", "))
+    table = re.findall(r"^\| .*", (harness.SOURCE / "doc/unconfirmed.md").read_text(), re.M)
+    assert len(table) > 1
+    for row in table[1:]:
+        settled_by = row.split(" | ")[3:]
+        names = set(re.findall(r"`([\w-]+)`", "".join(settled_by)))
+        assert names <= known and (names or settled_by == ["None |"]), row
+        assert set(re.findall(r"`([\w-]+)` \(never tried\)", row)) == names & NEVER_TRIED, row
