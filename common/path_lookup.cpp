@@ -121,7 +121,11 @@ void PathLookup::on_event(const rdma_cm_event& event) {
                      .qpn = HardwareAddress::of(neighbour.address.data()).qpn,
                      .router = neighbour.router};
     } else {
-        const int code = event.status < 0 ? -event.status : EHOSTUNREACH;
+        // The kernel gives a negative errno. Where librdmacm itself failed, it gives -1 and sets
+        // errno.
+        const int code = event.status == -1 ? errno
+                         : event.status < 0 ? -event.status
+                                            : EHOSTUNREACH;
         fail(code, "cannot %s: %s (%s)", action_.c_str(), std::strerror(code),
              rdma_event_str(event.event));
     }

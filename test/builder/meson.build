@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 oracle = executable(
-    'test_builder', 'oracle_test.cpp',
+    'test_builder', 'oracle_test.cpp', 'underlay_test.cpp',
     dependencies: [common_dep, gtest_main_dep, sim_dep, support_dep],
     override_options: test_options,
 )

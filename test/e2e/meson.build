@@ -11,6 +11,7 @@ e2e_suites = [
     'info',
     'secondary',
     'sim',
+    'ipoib',
     'stock',
     'tx_linux',
 ]

@@ -13,6 +13,7 @@ harness_lib = static_library(
 
 # Each folder adds its name and sources: ethdev_suites += {'rx': files(...)}.
 ethdev_suites = {}
+subdir('ipoib')
 subdir('rx')
 # The tests of a suite that run again with every store to a doorbell page checked.
 trapped_tests = {}

@@ -3,6 +3,8 @@
 #include <rte_flow.h>
 #include <rte_ip.h>
 
+#include <cstring>
+
 #include "test/ethdev/ipoib/datagrams.h"
 
 namespace strider::test {
@@ -246,7 +248,7 @@ TEST_F(Ipoib, AnswersArpRequestsAndSolicitations) {
                neighbour_message(135, kOwnMac, "fd00::24", kRemoteMac, "fd00::10", "fd00::10")});
     EXPECT_EQ(await_frames(port), advertisement);
     EXPECT_EQ(take_datagrams(port), to_remote({outbound_frame()}));
-    EXPECT_EQ(port.xstat("tx_q0_neighbour_messages"), 4U);
+    EXPECT_EQ(port.xstat("tx_neighbour_messages"), 4U);
     EXPECT_EQ(port.stats().oerrors, 0U);
 }
 
@@ -301,7 +303,7 @@ TEST_F(Ipoib, ReceivesAgainAfterStopsAndErrors) {
         ++recoveries;
         ASSERT_TRUE(eventually([&] {
             port.receive();
-            return port.xstat("rx_q0_recoveries") == recoveries;
+            return port.xstat("rx_recoveries") == recoveries;
         })) << verb;
         EXPECT_TRUE(eventually([&] {
             arrive(port, {from_remote(frame)});

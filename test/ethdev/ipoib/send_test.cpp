@@ -17,7 +17,7 @@ Mac mac_of(const TestPort& port) {
 }
 
 uint64_t tx_xstat(const TestPort& port, const std::string& name) {
-    return port.xstat(("tx_q0_" + name).c_str());
+    return port.xstat(("tx_" + name).c_str());
 }
 
 bool logs(const std::string& text) {
