@@ -108,6 +108,7 @@ class PortTest : public testing::Test {
 protected:
     void SetUp() override;
     void TearDown() override;
+    virtual uint64_t objects_kept_by_libraries() const { return 0; }
 
     // Makes the next NIC (mlx5_0, then mlx5_1) from SPEC, and probes it with these extra devargs.
     TestPort& probe(const std::string& devargs = "", const std::string& spec = "");

@@ -24,10 +24,15 @@ T* oldest(const Device& device, Predicate sound) {
 
 void fail_queue_pair(const Device& device) {
     auto* queue_pair = oldest<QueuePair>(device, [](const QueuePair& candidate) {
-        return candidate.send_queue && candidate.send_queue->state() == QueueState::kReady;
+        if (candidate.send_queue) return candidate.send_queue->state() == QueueState::kReady;
+        return candidate.receive_queue && candidate.receive_queue->receiving();
     });
     if (queue_pair == nullptr) return;
-    queue_pair->send_queue->set_state(QueueState::kError);
+    if (queue_pair->send_queue) {
+        queue_pair->send_queue->set_state(QueueState::kError);
+    } else {
+        queue_pair->receive_queue->set_state(QueueState::kError);
+    }
     queue_pair->events.raise(AsyncEvent::kQpFatal);
 }
 

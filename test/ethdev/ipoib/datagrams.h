@@ -48,6 +48,9 @@ Datagram send_when_resolved(TestPort& port, const Frame& frame);
 
 class Ipoib : public PortTest {
 protected:
+    // librdmacm never closes the context that it opens.
+    uint64_t objects_kept_by_libraries() const override { return 1; }
+
     TestPort& probe_ib(const std::string& devargs = "", const std::string& spec = "") {
         return probe(devargs, "link=ib" + (spec.empty() ? "" : "," + spec));
     }

@@ -196,6 +196,12 @@ TEST_F(Ipoib, CountsWhatCannotBeSent) {
     }
     EXPECT_TRUE(logs("peers at 02:QQ:QQ:QQ:LL:LL"));
 
+    Mbufs overstated;
+    overstated.push_back(make_mbuf(port.pool, Frame(good.begin(), good.begin() + 14), {7}));
+    overstated[0]->pkt_len = 100;
+    port.send(std::move(overstated));
+    EXPECT_EQ(tx_xstat(port, "length_errors"), 2U);
+
     const size_t most = port.info().tx_desc_lim.nb_seg_max;
     const Mbuf longest = make_mbuf(port.pool, good, std::vector<size_t>(most - 1, 1));
     const Mbuf too_long = make_mbuf(port.pool, good, std::vector<size_t>(most, 1));

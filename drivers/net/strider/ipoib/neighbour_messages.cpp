@@ -55,28 +55,28 @@ Advertisement advertisement(const NeighbourQuery& answered) {
 
 }  // namespace
 
+// rte_pktmbuf_read() would run off a chain that is shorter than it claims.
 FrameHead::FrameHead(const rte_mbuf& packet) {
-    const uint32_t length = packet.nb_segs == 1 ? packet.data_len : packet.pkt_len;
-    const auto read = [&](uint32_t offset, auto& into) {
-        const uint32_t wanted = std::min<uint32_t>(sizeof into, length - std::min(length, offset));
-        const void* bytes = rte_pktmbuf_read(&packet, offset, wanted, &into);
-        if (bytes != nullptr) std::memmove(static_cast<void*>(&into), bytes, wanted);
-    };
-    read(0, ethernet_);
-    read(sizeof ethernet_, payload_);
+    const rte_mbuf* segment = &packet;
+    for (size_t passed = 0, filled = 0; segment != nullptr && passed < packet.nb_segs; ++passed) {
+        const size_t part = std::min<size_t>(segment->data_len, bytes_.size() - filled);
+        copy_short(bytes_.data() + filled, rte_pktmbuf_mtod(segment, void*), part);
+        filled += part;
+        segment = segment->next;
+    }
 }
 
 std::optional<IpAddress> FrameHead::ip_destination() const {
     switch (ether_type()) {
-        case ETHERTYPE_IP: return IpAddress::of(AF_INET, &payload_[offsetof(ip, ip_dst)]);
-        case ETHERTYPE_IPV6: return IpAddress::of(AF_INET6, &payload_[offsetof(ip6_hdr, ip6_dst)]);
+        case ETHERTYPE_IP: return IpAddress::of(AF_INET, payload() + offsetof(ip, ip_dst));
+        case ETHERTYPE_IPV6: return IpAddress::of(AF_INET6, payload() + offsetof(ip6_hdr, ip6_dst));
         default: return std::nullopt;
     }
 }
 
 bool FrameHead::is_neighbour_message() const {
     if (ether_type() != ETHERTYPE_IPV6) return ether_type() == ETHERTYPE_ARP;
-    const auto [ip, message] = load_from<Solicitation>(&payload_);
+    const auto [ip, message] = load_from<Solicitation>(payload());
     return ip.ip6_nxt == IPPROTO_ICMPV6 &&
            (message.nd_ns_type == ND_NEIGHBOR_SOLICIT || message.nd_ns_type == ND_NEIGHBOR_ADVERT);
 }
@@ -84,16 +84,16 @@ bool FrameHead::is_neighbour_message() const {
 std::optional<NeighbourQuery> FrameHead::query() const {
     NeighbourQuery query{};
     if (ether_type() == ETHERTYPE_ARP) {
-        const auto arp = load_from<ether_arp>(&payload_);
+        const auto arp = load_from<ether_arp>(payload());
         constexpr arphdr kRequest = arp_header(ARPOP_REQUEST);
         if (std::memcmp(&arp.ea_hdr, &kRequest, sizeof kRequest) != 0) return std::nullopt;
         query = {IpAddress::of(AF_INET, arp.arp_tpa), IpAddress::of(AF_INET, arp.arp_spa),
                  std::to_array(arp.arp_sha)};
     } else {
-        const auto [ip, message] = load_from<Solicitation>(&payload_);
+        const auto [ip, message] = load_from<Solicitation>(payload());
         if (message.nd_ns_type != ND_NEIGHBOR_SOLICIT) return std::nullopt;
         query = {IpAddress::of(AF_INET6, &message.nd_ns_target),
-                 IpAddress::of(AF_INET6, &ip.ip6_src), ethernet_.source};
+                 IpAddress::of(AF_INET6, &ip.ip6_src), load_from<MacAddress>(&bytes_[ETH_ALEN])};
     }
     const IpAddress nobody{query.target.family, {}};
     if (query.asker == nobody || query.target == nobody || query.target == query.asker ||

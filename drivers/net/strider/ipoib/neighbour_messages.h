@@ -14,8 +14,8 @@ class FrameHead {
 public:
     explicit FrameHead(const rte_mbuf& packet);
 
-    const MacAddress& destination() const { return ethernet_.destination; }
-    uint16_t ether_type() const { return ethernet_.type.host(); }
+    MacAddress destination() const { return load_from<MacAddress>(bytes_.data()); }
+    uint16_t ether_type() const { return load_from<Be16>(payload() - sizeof(Be16)).host(); }
     std::optional<IpAddress> ip_destination() const;
 
     // Any ARP packet, neighbour solicitation or neighbour advertisement.
@@ -24,12 +24,9 @@ public:
     std::optional<NeighbourQuery> query() const;
 
 private:
-    struct {
-        MacAddress destination;
-        MacAddress source;
-        Be16 type;
-    } ethernet_{};
-    std::array<uint8_t, 64> payload_{};
+    const std::byte* payload() const { return &bytes_[RTE_ETHER_HDR_LEN]; }
+
+    std::array<std::byte, RTE_ETHER_HDR_LEN + 64> bytes_{};
 };
 
 constexpr uint32_t kLongestAnswer = 86;

@@ -106,7 +106,7 @@ template <bool kInline>
 }
 
 Fault find_address(Fabric& fabric, const FrameHead& head, AddressVector& to) {
-    const MacAddress& mac = head.destination();
+    const MacAddress mac = head.destination();
     if (const std::optional<Peer> peer = Peer::of(mac.data())) {
         const Partition partition = fabric.partition.load(std::memory_order_relaxed);
         to = fabric.address_of(*peer, partition);
