@@ -281,3 +281,17 @@ def test_bare_ipoib_packets_arrive_at_the_netdev(session):
     idle = session(IDLE, nics=["link=ib"])
     idle.inject(harness.capture("ipoib.pcap"))
     assert (idle.counters()["rx_to_kernel"], idle.counters()["rx_dropped"]) == (30, 0)
+
+
+def test_erf_packets_arrive_only_with_the_right_lid_qpn_and_qkey(session, tmp_path):
+    def record(lid=1, qpn=0x48, qkey=0x0b1b, extension=b""):
+        lrh = struct.pack(">BBHHH", 0, 2, lid, 9, 7)
+        bth = struct.pack(">BBHII", 0x64, 0, 0xffff, qpn, 0)
+        packet = lrh + bth + struct.pack(">II", qkey, 0x550) + b"\x08\x00\0\0" + bytes(4 + 2)
+        return struct.pack(">QBBHHH", 0, 21 | (0x80 if extension else 0), 4,
+                           16 + len(extension) + len(packet), 0, len(packet)) + extension + packet
+
+    idle = session(IDLE, nics=["link=ib"])
+    records = [record(), record(extension=bytes(8)), record(lid=2), record(qpn=9), record(qkey=1)]
+    idle.inject(write_frames(tmp_path / "erf", records, link_type=197))
+    assert (idle.counters()["rx_to_kernel"], idle.counters()["rx_dropped"]) == (2, 3)

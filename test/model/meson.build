@@ -3,6 +3,7 @@ test_model = executable(
     'test_model',
     files(
         'events_test.cpp',
+        'host_test.cpp',
         'packets.cpp',
         'receive_test.cpp',
         'rig.cpp',

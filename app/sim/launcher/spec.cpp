@@ -227,7 +227,7 @@ void apply_keys(Text text, NicSpec& spec, bool in_use) {
                    trimmed(Text(field).substr(0, equals)));
         }
         if (value.empty()) refuse("{}= needs a value", name);
-        if (!seen.insert(name).second && !(build && build->use == BuildKey::kRepeated)) {
+        if (!seen.insert(name).second && (!build || build->use != BuildKey::kRepeated)) {
             refuse("{}= is given twice", name);
         }
         if (in_use && (build ? build->use != BuildKey::kTunable : host && !host->tunable)) {

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <infiniband/ib.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <rdma/rdma_user_cm.h>
 #include <sys/eventfd.h>

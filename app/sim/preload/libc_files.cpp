@@ -101,12 +101,14 @@ int describe_node(int result, int fd, struct stat* status) {
                          [&](const char* real) { return NEXT(name)(folder, real, flags, mode); }); \
     }
 // A call that needs no more than its path redirected.
+// NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
 #define REDIRECT(result, name, parameters, arguments) \
     INTERPOSE(result, name, parameters) {             \
         const Redirected redirected(path);            \
         path = redirected.fresh();                    \
         return NEXT(name) arguments;                  \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 INTERPOSE_OPEN(open)
 INTERPOSE_OPEN(open64)
