@@ -61,7 +61,8 @@ TEST(Host, OneStepCarriesMoreThanTheWireHolds) {
     Rig rig("wire=loop");
     Sq& sq = rig.make_sq(kFrames);
     const Bytes segments = join({ethernet_segment(), rig.pointer_to(broadcast_frame(1, 1500))});
-    for (uint32_t i = 1; i <= kFrames; ++i) sq.write(kSend, segments, i == kFrames ? kSignalled : 0);
+    for (uint32_t i = 1; i <= kFrames; ++i)
+        sq.write(kSend, segments, i == kFrames ? kSignalled : 0);
     sq.record();
     sq.ring();
     strider_sim_step();

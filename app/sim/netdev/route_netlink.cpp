@@ -46,10 +46,9 @@ void list_addresses(const Interface& interface, uint8_t family, Messages& messag
         if (family != AF_UNSPEC && family != own.address.family) continue;
         const uint8_t scope = own.address.is_link_local() ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
         NetlinkMessage& message = messages.emplace_back(
-            RTM_NEWADDR, ifaddrmsg{static_cast<uint8_t>(own.address.family),
-                                   static_cast<uint8_t>(own.prefix), IFA_F_PERMANENT,
-                                   scope,
-                                   interface.netdev.index});
+            RTM_NEWADDR,
+            ifaddrmsg{static_cast<uint8_t>(own.address.family), static_cast<uint8_t>(own.prefix),
+                      IFA_F_PERMANENT, scope, interface.netdev.index});
         message.put_bytes(IFA_ADDRESS, own.address.bytes());
         if (own.address.family != AF_INET) continue;
         message.put_bytes(IFA_LOCAL, own.address.bytes());
