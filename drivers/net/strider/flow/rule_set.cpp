@@ -78,6 +78,7 @@ void RuleSet::remove(rte_flow* flow) {
 
 void RuleSet::clear() {
     std::vector<FlowTable::Change> changes;
+    changes.reserve(claims_.size());
     for (const auto& [slot, claims] : claims_) changes.push_back({slot, std::nullopt});
     table_.apply(std::move(changes));
     claims_.clear();
@@ -103,6 +104,7 @@ void RuleSet::check_priorities(uint32_t available) const {
 
 std::vector<FlowTable::Change> RuleSet::enter_nic() {
     std::vector<FlowTable::Change> changes;
+    changes.reserve(claims_.size());
     for (const auto& [slot, claims] : claims_) changes.push_back(wanted_in(slot, nullptr));
     in_nic_ = true;
     return changes;
@@ -130,6 +132,7 @@ void RuleSet::withdraw(const Claims& claims) noexcept {
 void RuleSet::update_nic(const Claims& claims, const rte_flow* leaving) {
     if (!in_nic_) return;
     std::vector<FlowTable::Change> changes;
+    changes.reserve(claims.size());
     for (const auto& [slot, claim] : claims) changes.push_back(wanted_in(slot, leaving));
     table_.apply(std::move(changes));
 }
