@@ -3,7 +3,10 @@
 #include <arpa/inet.h>
 #include <zlib.h>
 
+#include <chrono>
 #include <numeric>
+#include <random>
+#include <thread>
 
 #include "test/model/rig.h"
 
@@ -43,6 +46,36 @@ TEST(Receive, ScattersAndCountsWhatHasNoRoom) {
     EXPECT_EQ(cqes[1][55], MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR);
     EXPECT_EQ(Rig::counter("out_of_buffer"), 1);
     EXPECT_EQ(Rig::counter("rx_dropped"), 2);
+}
+
+TEST(Receive, DelayDropHoldsAPacketUntilItsTimeout) {
+    Rig rig;
+    rig.listen({.flags = IBV_WQ_FLAGS_DELAY_DROP});
+    const auto start = std::chrono::steady_clock::now();
+    Rig::arrive(frames_from(60, 9));
+    while (Rig::counter("out_of_buffer") == 0 &&
+           std::chrono::steady_clock::now() - start < std::chrono::seconds(30)) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        strider_sim_step();
+    }
+    EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(100));
+    EXPECT_EQ(Rig::counter("out_of_buffer"), 1);
+}
+
+TEST(Receive, CutAndDamagedHeadersPassUnchanged) {
+    Rig rig;
+    Rq& rq = rig.listen(
+        {}, {kHashIpv4 | kHashTcp | IBV_RX_HASH_INNER, MLX5DV_QP_CREATE_TUNNEL_OFFLOADS});
+    const Bytes inner = tagged(ethernet(Ip{}.wrap(kTcp, tcp(pattern(4)))), 3);
+    const Frames samples{in_vxlan(inner),
+                         ethernet(Ip{}.wrap(kGre, join({be(4, 0xb0006558), Bytes(12), inner})))};
+    std::minstd_rand random(1);
+    for (int round = 0; round < 2000; ++round) {
+        const Bytes& sample = samples[round % 2];
+        Bytes frame = slice(sample, 0, 14 + random() % (sample.size() - 13));
+        frame[random() % frame.size()] = static_cast<uint8_t>(random());
+        ASSERT_EQ(rq.packet(cqe_for(rq, frame)), frame);
+    }
 }
 
 TEST(Receive, FillerFinishesAStridingWqe) {

@@ -35,7 +35,7 @@ Bytes from_peer(const Bytes& payload) {
                  Bytes(padding + 6)});
 }
 
-Sq& make_underlay(Rig& rig) {
+Sq& make_underlay(Rig& rig, uint32_t source_qpn = kNetdevQpn) {
     Cq& cq = rig.make_cq();
     ibv_qp_init_attr_ex attributes{
         .send_cq = cq.cq,
@@ -45,7 +45,7 @@ Sq& make_underlay(Rig& rig) {
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS,
         .pd = rig.pd,
         .create_flags = IBV_QP_CREATE_SOURCE_QPN,
-        .source_qpn = kNetdevQpn,
+        .source_qpn = source_qpn,
     };
     return rig.adopt(ibv_create_qp_ex(rig.context, &attributes), cq);
 }

@@ -21,6 +21,7 @@ struct PortState {
     uint32_t mtu = 1500;  // the netdev's on Ethernet, the IB MTU in bytes on InfiniBand
     uint16_t lid = 0;
     Gid gid{};
+    MacAddress mac{};
 };
 
 // The kernel's QP of one IPoIB netdev.

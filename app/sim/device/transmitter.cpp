@@ -165,7 +165,10 @@ void Transmitter::emit_frame(std::vector<uint8_t>& frame) {
     if (device_.settings.pad_short != 0 && frame.size() < kMinFrameBytes)
         frame.resize(kMinFrameBytes);
     put_on_wire(frame);
-    if (device_.self_loopback_users != 0) device_.ingress.loop_back(frame);
+    // Linux's own loopback test sends to the port's address. No source shows another coming back.
+    const bool for_this_port =
+        (frame[0] & 1) != 0 || load_native<MacAddress>(frame.data()) == port_.mac;
+    if (device_.self_loopback_users != 0 && for_this_port) device_.ingress.loop_back(frame);
 }
 
 void Transmitter::emit_datagram(Frame payload) {

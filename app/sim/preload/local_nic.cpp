@@ -145,7 +145,8 @@ PortState LocalNic::port() const {
         .link_up = state_.link_up(port_),
         .mtu = port_.infiniband() ? static_cast<uint32_t>(port_.host.ib_mtu) : port_.netdevs[0].mtu,
         .lid = port_.lid,
-        .gid = port_.gid()};
+        .gid = port_.gid(),
+        .mac = port_.netdevs[0].mac};
 }
 
 }  // namespace strider::sim
