@@ -131,7 +131,7 @@ TEST(Receive, CompressedStridesKeepTheirPlace) {
     }
     EXPECT_GT(Rig::counter("rx_fillers"), 0);
     EXPECT_EQ(Rig::counter("rx_compressed"),
-              std::accumulate(rq.cq.blocks.begin(), rq.cq.blocks.end(), 0));
+              std::accumulate(rq.cq.blocks.begin(), rq.cq.blocks.end(), 0U));
     EXPECT_GT(rq.cq.blocks.size(), 20);
 }
 

@@ -92,8 +92,8 @@ struct Segmentation {
     const char* name;
     Bytes (*wrap)(const Bytes& segment, uint16_t id);
     uint8_t checksums;
-    Bytes parser = Bytes(4);
     uint8_t parser_flags = 0;
+    Bytes parser = Bytes(4);
 };
 
 Bytes plain_ipv4(const Bytes& segment, uint16_t id) {
@@ -129,8 +129,8 @@ const Segmentation kSegmentations[] = {
          return in_udp(7777, join({Bytes(6), kIpv6.wrap(kTcp, segment)}), id);
      },
      0x60,
-     {17, 7, 44, 24},
-     0x21},
+     0x21,
+     {17, 7, 44, 24}},
 };
 
 TEST(Send, SegmentsTcp) {

@@ -162,6 +162,20 @@ TEST_F(Underlay, R33IsNamed) {
     EXPECT_TRUE(rig_.sent.empty());
 }
 
+TEST(UnderlayOfChild, UsesItsPartition) {
+    constexpr uint32_t kChildQpn = kNetdevQpn + 0x100;
+    Rig rig("link=ib,child=0x8005");
+    const Bytes address = patched(Bytes(64), 8, be(4, 1U << 31 | kPeerQpn));
+    make_underlay(rig, kChildQpn).send(kSend, join({address, ethernet_segment(ipoib())}));
+    EXPECT_EQ(field(rig.sent.at(0), 10, 2), 0x8005);
+    EXPECT_EQ(field(rig.sent.at(0), 24, 4), kChildQpn);
+
+    const Bytes to_child = patched(from_peer(ipoib()), 12, be(4, kChildQpn));
+    Rig::arrive({to_child, patched(to_child, 10, be(2, 0x0005))});
+    EXPECT_EQ(Rig::counter("rx_dropped"), 1);
+    EXPECT_EQ(Rig::counter("rx_to_kernel"), 1);
+}
+
 TEST(UnderlayCreation, CanBeRefused) {
     for (const auto& [spec, error] : {std::pair{"link=ib,underlay_errno=eperm", EPERM},
                                       {"link=ib,underlay_errno=einval", EINVAL},

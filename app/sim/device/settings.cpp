@@ -13,8 +13,9 @@ using Word = Knob::Word;
 using S = NicSettings;
 
 constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+constexpr int64_t kWordsOnly = -1;
 constexpr std::array kBlockWords{Word{"mixed", kMixedBlocks}};
-constexpr std::array kUnderlayWords{Word{"eperm", EPERM}, Word{"einval", EINVAL}};
+constexpr std::array kUnderlayWords{Word{"none", 0}, Word{"eperm", EPERM}, Word{"einval", EINVAL}};
 constexpr std::array kMisbehaviourWords{
     Word{"none", kBehave},
     Word{"tso_sequence", kWrongTsoSequence},
@@ -62,7 +63,7 @@ constexpr std::array kKnobs{
     Knob{"priorities", &S::priorities, 1, 16, {}, "flow priorities; older kernels have 8"},
     Knob{"vendor", &S::vendor, 0, 0xffff, {}, "the vendor id that the device reports"},
     on_off("grh_required", &S::grh_required, "the InfiniBand port needs a GRH on every packet"),
-    Knob{"underlay_errno", &S::underlay_errno, 0, 0, kUnderlayWords,
+    Knob{"underlay_errno", &S::underlay_errno, 0, kWordsOnly, kUnderlayWords,
          "underlay QPs are refused with this error"},
     Knob{"fail_command",
          &S::fail_command,
@@ -70,7 +71,7 @@ constexpr std::array kKnobs{
          kNoLimit,
          {},
          "the command that takes the `commands` counter to this value fails"},
-    Knob{"misbehave", &S::misbehave, 0, 0, kMisbehaviourWords, "a deliberate fault"},
+    Knob{"misbehave", &S::misbehave, 0, kWordsOnly, kMisbehaviourWords, "a deliberate fault"},
     on_off("pedantic", &S::pedantic,
            "drops and refusals that a correct driver may cause are violations too"),
 };
