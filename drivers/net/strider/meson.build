@@ -32,8 +32,9 @@ driver_parts = {
     # level GCC 12 takes an empty std::optional for uninitialised.
     'control': [control_sources, ['-O1', cpp.get_supported_arguments('-Wno-maybe-uninitialized')]],
     # DPDK's baseline -march implies tuning for a CPU on which wide loads had to be split.
-    # GCC also packs neighbouring scalar stores into vectors, which takes more instructions.
-    'data': [driver_sources, ['-mtune=generic', '-fno-tree-slp-vectorize']],
+    # GCC's own vectorising takes more instructions here than it saves. EAL is loaded at start-up,
+    # so the lcore's number can be read without a call.
+    'data': [driver_sources, ['-mtune=generic', '-fno-tree-vectorize', '-ftls-model=initial-exec']],
 }
 driver_objects = []
 foreach name, part : driver_parts
