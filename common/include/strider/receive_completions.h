@@ -39,16 +39,14 @@ constexpr bool stops_receive_queue(Syndrome syndrome) {
            syndrome == Syndrome::kFlushed;
 }
 
-// Consecutive slots, of which the first few may hold plain packets.
+// Consecutive slots, of which the first holds a plain packet.
 struct PlainRun {
     const Cqe* cqes;
     uint32_t slots;
     uint8_t op_own;
 
     bool is_packet(const Cqe& cqe) const {
-        if ((__atomic_load_n(&cqe.op_own, __ATOMIC_RELAXED) & ~kSolicitedBit) != op_own) {
-            return false;
-        }
+        if (__atomic_load_n(&cqe.op_own, __ATOMIC_RELAXED) != op_own) return false;
         dma_read_barrier();
         return true;
     }
@@ -74,10 +72,10 @@ struct ReceiveCompletions {
 
     bool in_block() const { return block_left != 0; }
 
+    // The next CQE is a plain packet.
     PlainRun plain_run(uint32_t most) const {
         const uint32_t slot = ring.consumed & (ring.size - 1);
-        return {ring.entries + slot, std::min(most, ring.size - slot),
-                uint8_t(kPlainPacket | ring.owner_at(ring.consumed))};
+        return {ring.entries + slot, std::min(most, ring.size - slot), ring.entries[slot].op_own};
     }
 
     // The CQEs do not wrap. Their other fields stay readable until the ring is published.

@@ -27,6 +27,9 @@ struct StridingCount {
     bool is_filler() const { return (bits >> 31) != 0; }  // strides with no packet in them
     uint32_t strides() const { return (bits >> 16) & 0x3fff; }
     uint32_t length() const { return bits & 0xffff; }
+
+    // Above 65535 for a filler, and for any other number of strides.
+    uint32_t length_if_one_stride() const { return bits - 0x10000; }
 };
 
 template <class Entry>

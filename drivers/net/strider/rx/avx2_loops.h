@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// ScalarLoops in AVX2. No vector crosses a function's boundary, so callers need no AVX2 themselves.
+// ScalarLoops in AVX2. No vector crosses its interface, so callers need no AVX2 themselves.
 #pragma once
 
 #include <immintrin.h>
@@ -29,19 +29,20 @@ struct Avx2Loops {
             own = _mm256_shuffle_epi8(own, from_mini);
             own = _mm256_min_epu16(_mm256_subs_epu16(own, trim), limit);
             sums = _mm256_add_epi32(sums, own);
-            MbufHeader& header = MbufHeader::of(to.packets[i] = to.mbufs[i]);
-            _mm256_storeu_si256(reinterpret_cast<__m256i*>(&header), _mm256_or_si256(own, shared));
+            store(to.packets[i] = to.mbufs[i], _mm256_or_si256(own, shared));
         }
         return _mm256_extract_epi32(sums, 5);
     }
 
-    [[gnu::target("avx2")]] static Decoded decode(const Decoder& queue_decoder, PlainRun run,
-                                                  Delivery to) {
-        const Decoder decoder = queue_decoder;
+    // Out of line, so that the loop has every register to itself.
+    [[gnu::target("avx2"), gnu::noinline]] static Decoded decode(const Decoder& decoder,
+                                                                 PlainRun run, Delivery to) {
         const __m128i from_cqe = _mm_setr_epi8(kZero, kZero, kZero, kZero, 15, 14, kZero, kZero,  //
                                                15, 14, 7, 6, 3, 2, 1, 0);
         const __m128i trim = load(&decoder.trim);
         const __m128i limit = load(&decoder.limit);
+        const __m128i rearm = _mm_loadu_si64(&decoder.rearm);
+        const uint32_t extras_threshold = decoder.extras_threshold();
         __m128i sums = _mm_setzero_si128();
         size_t i = 0;
         for (; i < run.slots && run.is_packet(run.cqes[i]); ++i) {
@@ -52,16 +53,12 @@ struct Avx2Loops {
             packet = _mm_min_epu16(_mm_subs_epu16(packet, trim), limit);
             sums = _mm_add_epi32(sums, packet);
             packet = _mm_insert_epi32(packet, packet_type_of(cqe), 0);
-            const uint64_t flags = decoder.flags_of(cqe);
-            const bool extras = decoder.has_extras(cqe);
+            const __m128i state = _mm_insert_epi64(rearm, decoder.flags_of(cqe), 1);
 
             rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
-            MbufHeader& header = MbufHeader::of(mbuf);
-            header.rearm = decoder.rearm;
-            header.flags = flags;
-            _mm_storeu_si128(reinterpret_cast<__m128i*>(&header.packet), packet);
-            if (extras) [[unlikely]] {
-                queue_decoder.add_extras(mbuf, cqe);
+            store(mbuf, _mm256_setr_m128i(state, packet));
+            if (cqe.tag_or_queue.wire >= extras_threshold) [[unlikely]] {
+                decoder.add_extras(mbuf, cqe);
             }
         }
         return {uint32_t(i), uint32_t(_mm_extract_epi32(sums, 1))};
@@ -95,6 +92,10 @@ struct Avx2Loops {
     }
 
 private:
+    [[gnu::target("avx2")]] static void store(rte_mbuf* mbuf, __m256i header) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(&MbufHeader::of(mbuf)), header);
+    }
+
     static __m128i load(const void* from) {
         return _mm_loadu_si128(static_cast<const __m128i*>(from));
     }

@@ -97,7 +97,7 @@ private:
         if (const uint32_t tag = title.flow_tag) {
             for (rte_mbuf* mbuf : std::span(to.packets, minis.size())) mbuf->hash.fdir.hi = tag - 1;
         }
-        run = {{}, &minis[0].byte_count, sizeof(MiniCqe)};
+        run = {{}, &minis[0].byte_count, sizeof(MiniCqe) / sizeof(Be32)};
         queue_.completions.consume_minis(minis.size());
         return {uint32_t(minis.size()), bytes};
     }
@@ -105,7 +105,7 @@ private:
     Decoded decode(uint32_t most, Delivery to, StridingRun& run) {
         const PlainRun plain = queue_.completions.plain_run(most);
         const Decoded decoded = Loops::decode(queue_.decoder, plain, to);
-        run = {{}, &plain.cqes->byte_count, sizeof(Cqe)};
+        run = {{}, &plain.cqes->byte_count, sizeof(Cqe) / sizeof(Be32)};
         queue_.completions.consume_plain(decoded.packets);
         return decoded;
     }
@@ -121,7 +121,7 @@ private:
         queue_.completions.ring.publish();
         bool supplied = true;
         if constexpr (Striding) {
-            queue_.striding.wq.publish();
+            queue_.striding.publish();
         } else {
             supplied = queue_.cyclic.template refill<Loops>(counters);
         }

@@ -64,28 +64,29 @@ constexpr uint32_t packet_type(uint32_t packet_info, HeaderTypes types) {
 }
 
 // A clear "ok" bit may mean that the NIC did not look, so a checksum is good or unknown, never bad.
-constexpr uint32_t offload_flags(uint32_t index) {
+constexpr uint32_t header_flags(uint32_t bits) {
     uint32_t flags = 0;
-    if ((index & 1) == 0) flags |= RTE_MBUF_F_RX_RSS_HASH;
-    if ((index & kL3Ok) != 0) flags |= RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-    if ((index & kL4Ok) != 0) flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-    if ((index & kVlanStripped) != 0) flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
+    if ((bits & kL3Ok) != 0) flags |= RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+    if ((bits & kL4Ok) != 0) flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+    if ((bits & kVlanStripped) != 0) flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
     return flags;
 }
 
-template <size_t Size>
-constexpr std::array<uint32_t, Size> tabulate(auto entry) {
-    std::array<uint32_t, Size> table{};
-    for (uint32_t i = 0; i < Size; ++i) table[i] = entry(i);
-    return table;
+constexpr DecodeTables make_decode_tables() {
+    DecodeTables tables{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+        for (uint32_t info = 0; info < 4; ++info) {
+            tables.packet_types[byte][info] = packet_type(info, {byte});
+        }
+        tables.hash_flags[byte] = byte != 0 ? RTE_MBUF_F_RX_RSS_HASH : 0;
+    }
+    for (uint32_t bits = 0; bits <= kFlagBits; ++bits)
+        tables.header_flags[bits] = header_flags(bits);
+    return tables;
 }
 
 }  // namespace
 
-constinit const std::array<uint32_t, 4 * 256> kPacketTypes =
-    tabulate<4 * 256>([](uint32_t index) { return packet_type(index >> 8, {index & 0xff}); });
-
-constinit const std::array<uint32_t, kFlagBits + 2> kOffloadFlags =
-    tabulate<kFlagBits + 2>(offload_flags);
+constinit const DecodeTables kDecodeTables = make_decode_tables();
 
 }  // namespace strider

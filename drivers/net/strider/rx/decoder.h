@@ -59,16 +59,19 @@ constexpr uint16_t kL4Ok = Be16::of(0x0400).wire;
 constexpr uint16_t kVlanStripped = Be16::of(0x0001).wire;
 constexpr uint16_t kFlagBits = kL3Ok | kL4Ok | kVlanStripped;
 
-// By the two low bits of Cqe::packet_info, then by the second byte of Cqe::header_types.
-[[gnu::visibility("hidden")]] extern const std::array<uint32_t, 4 * 256> kPacketTypes;
-
-// By kFlagBits, plus 1 if the packet has no hash.
-[[gnu::visibility("hidden")]] extern const std::array<uint32_t, kFlagBits + 2> kOffloadFlags;
+struct DecodeTables {
+    // By the second byte of Cqe::header_types, then the two low bits of Cqe::packet_info.
+    std::array<std::array<uint32_t, 4>, 256> packet_types;
+    std::array<uint32_t, kFlagBits + 1> header_flags;  // by kFlagBits
+    std::array<uint32_t, 256> hash_flags;              // by Cqe::hash_type
+};
+[[gnu::visibility("hidden")]] extern const DecodeTables kDecodeTables;
 
 constexpr uint32_t kFlowTagBits = 0xffffff;
 
 inline uint32_t packet_type_of(const Cqe& cqe) {
-    return kPacketTypes[(cqe.packet_info & 3U) << 8 | cqe.header_types.wire >> 8];
+    const uint8_t types = reinterpret_cast<const uint8_t*>(&cqe.header_types)[1];
+    return kDecodeTables.packet_types[types][cqe.packet_info & 3U];
 }
 
 inline uint32_t flow_tag_of(const Cqe& cqe) {
@@ -96,12 +99,14 @@ struct Decoder {
     Fabric* fabric;            // null on Ethernet
 
     uint64_t flags_of(const Cqe& cqe) const {
-        const uint32_t index = (cqe.header_types.wire & kFlagBits) + (cqe.hash_type == 0);
-        return (kOffloadFlags[index] & allowed_flags) | fixed_flags;
+        const uint32_t flags = kDecodeTables.header_flags[cqe.header_types.wire & kFlagBits] |
+                               kDecodeTables.hash_flags[cqe.hash_type];
+        return (flags & allowed_flags) | fixed_flags;
     }
 
-    bool has_extras(const Cqe& cqe) const {
-        return (cqe.tag_or_queue.wire & Be32::of(kFlowTagBits).wire) != 0 || timestamp_offset >= 0;
+    // A CQE has extras if its tag word, as it lies in memory, is at least this.
+    uint32_t extras_threshold() const {
+        return timestamp_offset >= 0 ? 0 : ~Be32::of(kFlowTagBits).wire + 1;
     }
 
     // The fields that lie outside the MbufHeader.

@@ -87,6 +87,10 @@ const char* striding_obstacle(const RxRequest& request, const Options& options,
     if ((request.offloads & RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT) != 0) {
         return "the NIC splits packets only on a cyclic RQ";
     }
+    if (rte_pktmbuf_data_room_size(request.segments[0].mp) <
+        RTE_PKTMBUF_HEADROOM + StrideRing::kLine) {
+        return "its mbufs hold under 64 bytes";
+    }
     if (is_pinned(*request.segments[0].mp))
         return "its mbufs have pinned buffers, which the NIC fills best directly";
     return nullptr;

@@ -54,7 +54,7 @@ struct ScalarLoops {
                                 cqe.rss_hash.host()};
             done.bytes += decoder.set_lengths(packet, cqe.byte_count);
             MbufHeader::of(mbuf) = {decoder.rearm, decoder.flags_of(cqe), packet};
-            if (decoder.has_extras(cqe)) decoder.add_extras(mbuf, cqe);
+            decoder.add_extras(mbuf, cqe);
         }
         return done;
     }

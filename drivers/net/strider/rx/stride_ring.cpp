@@ -22,8 +22,13 @@ void StrideRing::init(const StrideShape& new_shape, rte_mempool* mbuf_pool, uint
     stash_first = kStashSize;
 
     const uint32_t room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
-    const uint32_t longest = std::min(shape.copy_up_to, room) + shape.shift + shape.crc;
-    quick_copy_up_to = std::min(longest, room / kLine * kLine);
+    const uint32_t stride = 1U << shape.log_stride_size;
+    const uint32_t longest_copy = shape.copy_up_to + shape.crc;
+    const uint32_t whole_lines = std::min(room / kLine * kLine, stride);
+    quick_copy_up_to = std::min(longest_copy, whole_lines - shape.shift);
+    if (quick_copy_up_to == longest_copy && stride > RTE_PKTMBUF_HEADROOM) {
+        quick_lend_up_to = stride - RTE_PKTMBUF_HEADROOM - shape.shift;
+    }
 }
 
 void StrideRing::restart(ReceiveRing<StridingWqe> ring) {
@@ -32,7 +37,7 @@ void StrideRing::restart(ReceiveRing<StridingWqe> ring) {
     broken = false;
     for (uint32_t slot = 0; slot < wq.size; ++slot) write_wqe(slot);
     wq.posted = wq.size;
-    next_stride = open_buffer();
+    open_buffer();
     wq.publish();
 }
 
@@ -45,6 +50,38 @@ void StrideRing::restock_from_pool() {
     const uint32_t count = take_what_is_left(pool, stash);
     stash_first = kStashSize - count;
     std::memmove(stash.data() + stash_first, stash.data(), count * sizeof(void*));
+}
+
+// Sets `mbuf` to null if there is no packet to deliver.
+void StrideRing::take_any(rte_mbuf*& mbuf, StridingCount count, Decoded& decoded,
+                          RxCounters& counters) {
+    uint8_t* data = next_stride;
+    const uint32_t span = count.strides() << shape.log_stride_size;
+    if (span == 0 || span > end - data || (!count.is_filler() && count.length() > span)) {
+        broken = true;
+    } else {
+        next_stride += span;
+        if (count.is_filler()) {
+            counters.add(RxCounter::kFillers);
+        } else if (lend(mbuf, data, span) || copy(mbuf, data, counters)) {
+            return;
+        }
+    }
+    --decoded.packets;
+    decoded.bytes -= mbuf->pkt_len;
+    stash[--stash_first] = std::exchange(mbuf, nullptr);
+}
+
+// The NIC leaves no room between packets. So an mbuf gives up the end of its last stride as
+// headroom for the next, and where a packet reaches into that, the next is copied.
+bool StrideRing::lend(rte_mbuf* mbuf, uint8_t* data, uint32_t span) {
+    if (mbuf->pkt_len <= shape.copy_up_to || !has_headroom(data)) return false;
+    if (lent == 0 && !begin_lending()) return false;
+    const uint32_t filled = RTE_PKTMBUF_HEADROOM + shape.shift + mbuf->pkt_len + shape.crc;
+    const uint16_t length = std::min(std::max(span, filled), 0xffffU);
+    attach(mbuf, data - RTE_PKTMBUF_HEADROOM, length);
+    claimed_until = data - RTE_PKTMBUF_HEADROOM + length;
+    return true;
 }
 
 bool StrideRing::copy(rte_mbuf* mbuf, const uint8_t* data, RxCounters& counters) const {
@@ -105,21 +142,21 @@ void StrideRing::write_wqe(uint32_t slot) const {
     wq.entries[slot] = {{}, {Be32::of(shape.buffer_bytes()), buffer.lkey, Be64::of(address)}};
 }
 
-uint8_t* StrideRing::open_buffer() {
+void StrideRing::open_buffer() {
     current = buffers[wq.slot_of(wq.posted)];
-    claimed_until = current->strides() - RTE_PKTMBUF_HEADROOM;
-    end = current->strides() + shape.buffer_bytes();
-    return current->strides();
+    next_stride = current->strides();
+    claimed_until = next_stride - RTE_PKTMBUF_HEADROOM;
+    end = next_stride + shape.buffer_bytes();
 }
 
-// The current WQE is finished. Gives the first stride of the next.
-uint8_t* StrideRing::repost() {
+void StrideRing::repost() {
     if (lent != 0) {
         end_lending();
         write_wqe(wq.slot_of(wq.posted));
     }
     ++wq.posted;
-    return open_buffer();
+    open_buffer();
+    reposted = true;
 }
 
 }  // namespace strider

@@ -4,6 +4,8 @@
 
 #include <strider/receive_ring.h>
 
+#include <tuple>
+
 #include "drivers/net/strider/rx/mbuf_ring.h"
 
 namespace strider {
@@ -36,11 +38,13 @@ struct StrideShape {
 // The mbufs of a run of completions, with their headers set, and the byte counts of that run.
 struct StridingRun {
     std::span<rte_mbuf*> packets;
-    const Be32* first_count;
-    size_t count_spacing;  // in bytes
+    const Be32* counts;
+    size_t spacing;  // between the counts, in words
 
-    StridingCount count(size_t index) const {
-        return {first_count[index * (count_spacing / sizeof(Be32))].host()};
+    StridingCount front() const { return {counts->host()}; }
+    void pop_front() {
+        packets = packets.subspan(1);
+        counts += spacing;
     }
 };
 
@@ -51,15 +55,19 @@ struct StrideRing {
     // In the buffer that the NIC is filling, which is that of WQE `wq.posted - wq.size`.
     uint8_t* next_stride;
     uint8_t* end;
-    uint8_t* claimed_until;  // by lent mbufs
+    uint8_t* claimed_until;  // no lent mbuf reaches into a later stride's headroom
     StrideBuffer* current;
     uint32_t lent;
 
-    uint32_t quick_copy_up_to;  // bytes, shift and CRC included
+    // By the length in a CQE, for packets of one stride.
+    uint32_t quick_copy_up_to;
+    uint32_t quick_lend_up_to;
+
     StrideShape shape;
     rte_mempool* pool;
     ReceiveRing<StridingWqe> wq;
-    bool broken;  // a completion made no sense, so the position is lost
+    bool reposted;  // since the ring was last published
+    bool broken;    // a completion made no sense, so the position is lost
 
     StrideBuffer** buffers;  // one for each WQE, then the spares
     uint32_t spare_count;
@@ -78,6 +86,13 @@ struct StrideRing {
     // Settles what the current buffer has lent. The NIC must have let go of the buffers.
     void free_mbufs();
 
+    // Publish the CQ first.
+    void publish() {
+        if (!reposted) return;
+        reposted = false;
+        wq.publish();
+    }
+
     uint32_t posted_strides() const {
         return ((wq.size - 1) << shape.log_strides) +
                ((end - next_stride) >> shape.log_stride_size);
@@ -92,69 +107,63 @@ struct StrideRing {
     // Gives each mbuf its data. Fillers and dropped packets leave the run, and `decoded`.
     template <class Loops>
     void take(StridingRun run, Decoded& decoded, RxCounters& counters) {
-        const uint32_t log_stride_size = shape.log_stride_size;
-        const uint32_t extra = shape.shift + shape.crc;
-        const uint32_t quick_limit = quick_copy_up_to;
-        rte_mbuf** kept = run.packets.data();
+        const std::span packets = run.packets;
+        stash_first += packets.size();
+        while (!run.packets.empty()) {
+            take_single_strides<Loops>(run);
+            if (next_stride != end && !run.packets.empty()) {
+                take_any(run.packets.front(), run.front(), decoded, counters);
+                run.pop_front();
+            }
+            if (next_stride == end) repost();
+        }
+        if (decoded.packets != packets.size()) [[unlikely]] {
+            std::ignore = std::remove(packets.begin(), packets.end(), nullptr);
+        }
+    }
+
+private:
+    // The usual packets, which take one stride each. Stops at any other, and at the buffer's end.
+    template <class Loops>
+    void take_single_strides(StridingRun& run) {
+        const size_t stride = size_t{1} << shape.log_stride_size;
+        const uint32_t shift = shape.shift;
+        const uint32_t copy_limit = quick_copy_up_to;
+        const uint32_t lend_limit = lent != 0 && has_headroom(next_stride) ? quick_lend_up_to : 0;
         uint8_t* data = next_stride;
-        stash_first += run.packets.size();
+        uint8_t* const stop = std::min(end, data + run.packets.size() * stride);
 
-        for (size_t i = 0; i < run.packets.size(); ++i) {
-            rte_mbuf* mbuf = *kept = run.packets[i];
-            const StridingCount count = run.count(i);
-            const uint32_t span = count.strides() << log_stride_size;
-            const uint32_t bytes = mbuf->pkt_len + extra;
-            const bool fits = span - 1 < size_t(end - data);
-
-            if (!fits || count.is_filler() || count.length() > span) [[unlikely]] {
-                broken |= !fits || !count.is_filler();
-                counters.add(RxCounter::kFillers, count.is_filler());
-                discard(mbuf, decoded);
-                if (!fits) continue;
-            } else if (bytes <= quick_limit) {
+        for (; data != stop; data += stride, run.pop_front()) {
+            const uint32_t length = run.front().length_if_one_stride();
+            rte_mbuf* mbuf = run.packets.front();
+            if (length <= copy_limit) {
                 // Whole lines, since both the stride and the mbuf have room for them.
                 auto* to = static_cast<uint8_t*>(mbuf->buf_addr) + RTE_PKTMBUF_HEADROOM;
                 Loops::copy_line(to, data);
-                for (uint32_t at = kLine; at < bytes; at += kLine) {
+                for (size_t at = kLine; at < length + shift; at += kLine) {
                     Loops::copy_line(to + at, data + at);
                 }
-                ++kept;
-            } else if (lend(mbuf, data, bytes, span) || copy(mbuf, data, counters)) {
-                ++kept;
+            } else if (length <= lend_limit) {
+                attach(mbuf, data - RTE_PKTMBUF_HEADROOM, stride);
             } else {
-                discard(mbuf, decoded);
-            }
-
-            data += span;
-            if (data == end) [[unlikely]] {
-                data = repost();
+                break;
             }
         }
         next_stride = data;
     }
 
-private:
-    // The NIC leaves no room between packets. So an mbuf gives up the end of its last stride as
-    // headroom for the next, and where a packet reaches into that, the next is copied.
-    bool lend(rte_mbuf* mbuf, uint8_t* data, uint32_t bytes, uint32_t span) {
-        uint8_t* buffer = data - RTE_PKTMBUF_HEADROOM;
-        if (buffer < claimed_until || mbuf->pkt_len <= shape.copy_up_to) return false;
-        if (lent == 0 && !begin_lending()) return false;
-        const uint16_t length = std::min(std::max(span, RTE_PKTMBUF_HEADROOM + bytes), 0xffffU);
-        ++lent;
-        claimed_until = buffer + length;
-        mbuf->buf_addr = buffer;
-        rte_mbuf_iova_set(mbuf, reinterpret_cast<uintptr_t>(buffer) + current->iova_distance);
-        mbuf->buf_len = length;
-        mbuf->ol_flags |= RTE_MBUF_F_EXTERNAL;
-        mbuf->shinfo = &current->lenders;
-        return true;
+    bool has_headroom(const uint8_t* data) const {
+        return data - RTE_PKTMBUF_HEADROOM >= claimed_until;
     }
 
-    void discard(rte_mbuf* mbuf, Decoded& decoded) {
-        --decoded.packets;
-        decoded.bytes -= mbuf->pkt_len;
-        stash[--stash_first] = mbuf;
+    void attach(rte_mbuf* mbuf, uint8_t* buffer, uint16_t length) {
+        StrideBuffer& lender = *current;
+        rte_mbuf_iova_set(mbuf, reinterpret_cast<uintptr_t>(buffer) + lender.iova_distance);
+        mbuf->buf_addr = buffer;
+        mbuf->buf_len = length;
+        mbuf->ol_flags |= RTE_MBUF_F_EXTERNAL;
+        mbuf->shinfo = &lender.lenders;
+        ++lent;
     }
 
     void restock() {
@@ -165,12 +174,14 @@ private:
     }
 
     void restock_from_pool();
+    void take_any(rte_mbuf*& mbuf, StridingCount count, Decoded& decoded, RxCounters& counters);
+    bool lend(rte_mbuf* mbuf, uint8_t* data, uint32_t span);
     bool copy(rte_mbuf* mbuf, const uint8_t* data, RxCounters& counters) const;
     bool begin_lending();
     void end_lending();
     void write_wqe(uint32_t slot) const;
-    uint8_t* open_buffer();
-    uint8_t* repost();
+    void open_buffer();
+    void repost();
 };
 
 }  // namespace strider
