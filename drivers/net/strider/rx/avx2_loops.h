@@ -45,7 +45,7 @@ struct Avx2Loops {
         const uint32_t extras_threshold = decoder.extras_threshold();
         __m128i sums = _mm_setzero_si128();
         size_t i = 0;
-        for (; i < run.slots && run.is_packet(run.cqes[i]); ++i) {
+        do {
             const Cqe& cqe = run.cqes[i];
             // Three loads, placed so that hash, VLAN tag and byte count fall in words 0, 1 and 3.
             __m128i packet = _mm_blend_epi32(load(&cqe.rss_hash), load(&cqe.flags_source_qpn), 2);
@@ -60,7 +60,7 @@ struct Avx2Loops {
             if (cqe.tag_or_queue.wire >= extras_threshold) [[unlikely]] {
                 decoder.add_extras(mbuf, cqe);
             }
-        }
+        } while (++i < run.slots && run.is_packet(run.cqes[i]));
         return {uint32_t(i), uint32_t(_mm_extract_epi32(sums, 1))};
     }
 

@@ -76,7 +76,7 @@ constexpr DecodeTables make_decode_tables() {
     DecodeTables tables{};
     for (uint32_t byte = 0; byte < 256; ++byte) {
         for (uint32_t info = 0; info < 4; ++info) {
-            tables.packet_types[byte][info] = packet_type(info, {byte});
+            tables.packet_types[byte * 4 + info] = packet_type(info, {byte});
         }
         tables.hash_flags[byte] = byte != 0 ? RTE_MBUF_F_RX_RSS_HASH : 0;
     }

@@ -61,7 +61,7 @@ constexpr uint16_t kFlagBits = kL3Ok | kL4Ok | kVlanStripped;
 
 struct DecodeTables {
     // By the second byte of Cqe::header_types, then the two low bits of Cqe::packet_info.
-    std::array<std::array<uint32_t, 4>, 256> packet_types;
+    std::array<uint32_t, 256 * 4> packet_types;
     std::array<uint32_t, kFlagBits + 1> header_flags;  // by kFlagBits
     std::array<uint32_t, 256> hash_flags;              // by Cqe::hash_type
 };
@@ -70,8 +70,8 @@ struct DecodeTables {
 constexpr uint32_t kFlowTagBits = 0xffffff;
 
 inline uint32_t packet_type_of(const Cqe& cqe) {
-    const uint8_t types = reinterpret_cast<const uint8_t*>(&cqe.header_types)[1];
-    return kDecodeTables.packet_types[types][cqe.packet_info & 3U];
+    const size_t types = reinterpret_cast<const uint8_t*>(&cqe.header_types)[1];
+    return kDecodeTables.packet_types[types * 4 + (cqe.packet_info & 3U)];
 }
 
 inline uint32_t flow_tag_of(const Cqe& cqe) {
