@@ -117,6 +117,7 @@ Machine::Machine(const std::string& folder, const std::vector<std::string>& spec
     for (uint32_t nic = 0; nic < specs_.size(); ++nic) {
         state_.ports()[nic].settings.index = nic;
         install(state_.ports()[nic], Wiring::Ends(specs_[nic]), nic);
+        publish_in_sysfs(state_, state_.ports()[nic]);
     }
     lay_cables();
 }
@@ -154,7 +155,6 @@ void Machine::install(Port& port, Wiring::Ends ends, uint32_t kernel_index) {
     std::construct_at(&port.received);
     std::construct_at(&port.sent);
     register_kernel_devices(port, spec, port.name(), kernel_index);
-    publish_in_sysfs(state_, port);
 }
 
 void Machine::lay_cables() {
@@ -191,7 +191,7 @@ std::string Machine::run(const Request& request, const std::stop_token& stop) {
     if (verb == "remove") {
         call.port.present = false;
         withdraw_from_sysfs(state_, call.port);
-        unplug(call, Order::kUnplug);
+        unplug(call);
     }
     if (verb == "report") return report(call);
     // When this returns, the verb has had its effect and every NIC has finished its step.
@@ -214,9 +214,9 @@ void Machine::command(const Call& call, Order order) {
     await([&] { return state_.obeyed(); }, call.stop, kEndedEarly);
 }
 
-void Machine::unplug(const Call& call, Order::Kind kind) {
+void Machine::unplug(const Call& call) {
     lay_cables();
-    command(call, {.kind = kind});
+    command(call, {.kind = Order::kUnplug});
 }
 
 void Machine::deliver(const Call& call, Patience patience) {
@@ -285,7 +285,7 @@ void Machine::reset(const Call& call) {
     check_name_is_free(port, name);
     port.present = false;
     publish_in_sysfs(state_, port);
-    unplug(call, Order::kUnplug);
+    unplug(call);
 
     const auto back = Clock::now() + std::chrono::milliseconds(port.host.reset_ms);
     await([&] { return Clock::now() >= back; }, call.stop, kEndedEarly);
@@ -308,10 +308,14 @@ void Machine::replace(const Call& call) {
     Wiring::Ends ends(spec);
     const bool same_index =
         !open && port.kernel_index == port.settings.index && port.kernel_name.view() == port.name();
+    // Tests replace a NIC with its like all the time, and rebuilding sysfs is most of the cost.
+    const bool same_files =
+        same_index && port.present && spec.text == specs_[port.settings.index].text;
     port.present = false;
-    unplug(call, Order::kDiscard);
+    command(call, {.kind = Order::kDiscard});
     specs_[port.settings.index] = std::move(spec);
     install(port, std::move(ends), same_index ? port.settings.index : next_kernel_index_++);
+    if (!same_files) publish_in_sysfs(state_, port);
     lay_cables();
 }
 

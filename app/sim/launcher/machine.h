@@ -37,7 +37,7 @@ private:
     void lay_cables();
     // Returns once every process has obeyed.
     void command(const Call& call, Order order = {});
-    void unplug(const Call& call, Order::Kind kind);
+    void unplug(const Call& call);
 
     std::string report(const Call& call);
     void deliver(const Call& call, Patience patience);

@@ -260,7 +260,7 @@ void check_device_name(std::string_view what, std::string_view name, size_t capa
 }
 
 NicSpec parse_spec(std::string_view text, const NicSettings& defaults) {
-    NicSpec spec{.settings = defaults};
+    NicSpec spec{.text = std::string(text), .settings = defaults};
     apply_keys(text, spec, false);
     const bool infiniband = spec.settings.link == Link::kInfiniband;
     if (!spec.tap.empty() && spec.peer != kNobody) refuse("tap= and wire= exclude each other");

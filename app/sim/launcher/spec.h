@@ -21,6 +21,7 @@ struct NetdevSpec {
 };
 
 struct NicSpec {
+    std::string text;
     NicSettings settings;
     HostSettings host;
     std::string in, out, tap;
