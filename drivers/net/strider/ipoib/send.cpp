@@ -1,109 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/ipoib/send.h"
 
-#include <netinet/ip6.h>
-
 #include "drivers/net/strider/ipoib/neighbour_messages.h"
 #include "drivers/net/strider/tx/chain_writer.h"
-#include "drivers/net/strider/tx/single_wqes.h"
 
 namespace strider {
 namespace {
-
-constexpr uint32_t kEtherTypeAt = 2 * RTE_ETHER_ADDR_LEN;
-constexpr uint32_t kDataAt = underlay_units(kIpoibHeaderBytes) * kUnitBytes;
-constexpr uint32_t kPlainBytes = kDataAt + sizeof(PointerSegment);
-
-// One unit of a WQE, in a vector register.
-using Unit [[gnu::vector_size(kUnitBytes)]] = uint64_t;
-
-// IPv4, or IPv6 that cannot be a neighbour message.
-bool is_plain_ip(const std::byte* frame, uint32_t length, Be16 type) {
-    if (type == Be16::of(RTE_ETHER_TYPE_IPV4)) [[likely]]
-        return length > RTE_ETHER_HDR_LEN;
-    return type == Be16::of(RTE_ETHER_TYPE_IPV6) && length >= RTE_ETHER_HDR_LEN + sizeof(ip6_hdr) &&
-           frame[RTE_ETHER_HDR_LEN + offsetof(ip6_hdr, ip6_nxt)] != std::byte{IPPROTO_ICMPV6};
-}
-
-// The destination of the last packet, and the one unit of its address vector that is not zero.
-class LastPeer {
-public:
-    LastPeer(const Fabric& fabric, Partition partition) : fabric_(fabric), partition_(partition) {}
-
-    // False unless the frame is for a peer.
-    bool follow(const std::byte* frame) {
-        const uint64_t mac = load_from<uint64_t>(frame) << 16;
-        if (mac == mac_) [[likely]]
-            return true;
-        const std::optional<Peer> peer = Peer::of(frame);
-        if (!peer) return false;
-        mac_ = mac;
-        const AddressVector address = fabric_.address_of(*peer, partition_);
-        unit_ = Unit{address.qkey.wire, address.size_qpn.wire | uint64_t{address.rate_level} << 32 |
-                                            uint64_t{address.lid.wire} << 48};
-        return true;
-    }
-
-    Unit unit() const { return unit_; }
-
-private:
-    const Fabric& fabric_;
-    const Partition partition_;
-    uint64_t mac_ = 1;  // no frame's
-    Unit unit_{};
-};
-
-// The hot loop: a run of IP packets to peers. Like those of Ethernet it calls nothing, and stops at
-// the first packet that is unusual or meets the end of the ring.
-template <bool kInline>
-[[gnu::noinline, gnu::flatten]] uint32_t send_to_peers(TxQueue& queue, Partition partition,
-                                                       rte_mbuf** packets, uint32_t count) {
-    Stretch stretch(queue.ring);
-    count = std::min(
-        {count, kLongestRun, queue.held.room(), uint32_t(stretch.room_bytes() / kPlainBytes)});
-    const SafeStarts starts(queue.keys.last, queue.habits.longest_frame);
-    const auto offloads = load_from<uint64_t>(&queue.habits.kind.offloads);
-    LastPeer peer(*queue.fabric, partition);
-    rte_mbuf** held = queue.held.open();
-    PlainCheck plain;
-    uint32_t bytes = 0;
-
-    size_t next = 0;
-    for (; next != count && continues_run(queue.habits, *packets[next]); ++next) {
-        rte_mbuf& packet = *packets[next];
-        const auto* frame = rte_pktmbuf_mtod(&packet, const std::byte*);
-        const uint32_t length = packet.data_len;
-        const uint32_t rest = length - RTE_ETHER_HDR_LEN;
-        const auto type = load_from<Be16>(frame + kEtherTypeAt);
-        const bool whole = kInline && length <= queue.settings.send_inline;
-        if (!is_plain_ip(frame, length, type) || !peer.follow(frame)) break;
-        if (!whole && !starts.include(uintptr_t(frame))) break;
-        if (kInline &&
-            kDataAt + (whole ? inline_units(rest) : 1) * kUnitBytes > stretch.room_bytes())
-            break;
-        plain.note(packet, queue.held.pool);
-        bytes += length;
-        held[next] = &packet;
-
-        std::byte* wqe = stretch.body() - sizeof(ControlSegment);
-        constexpr uint64_t kInlineLength = Be64::of(kIpoibHeaderBytes << 16).wire;
-        store_at(stretch.body(), peer.unit());
-        for (uint32_t at = 2 * kUnitBytes; at != kUnderlayEthernetAt; at += kUnitBytes)
-            store_at(wqe + at, Unit{});
-        store_at(wqe + kUnderlayEthernetAt, offloads);
-        store_at(wqe + kUnderlayEthernetAt + sizeof offloads,
-                 kInlineLength | uint64_t{type.wire} << 48);
-        store_at(underlay_header(wqe) + sizeof type, Be16{});
-        const std::byte* payload = frame + RTE_ETHER_HDR_LEN;
-        stretch.append(
-            whole ? write_inline(wqe + kDataAt, payload, rest)
-                  : write_pointer(wqe + kDataAt, uintptr_t(payload), rest, queue.keys.last.lkey),
-            WqeOpcode::kSend);
-    }
-    if (next == 0) return 0;
-    stretch.commit(queue.ring);
-    return hold_run(queue, {uint32_t(next), bytes, plain.failed()}, *packets[0]);
-}
 
 Fault find_address(Fabric& fabric, const FrameHead& head, AddressVector& to) {
     const MacAddress mac = head.destination();
@@ -183,22 +85,6 @@ private:
         underlay_units(header_) + (whole_ ? inline_units(rest_) : packet_.nb_segs);
 };
 
-// Sends any packet, or drops and counts it. False if the queue has no room; then nothing changed.
-[[gnu::noinline]] bool send_any(TxQueue& queue, rte_mbuf& packet) {
-    PacketPlan plan;
-    Fault fault = plan_datagram(queue, packet, plan);
-    if (!fault) {
-        DatagramWqe wqe(queue, packet, plan);
-        if (!wqe.fits()) return false;
-        const FrameHead head(packet);
-        AddressVector to;
-        fault = route(queue, head, to);
-        if (!fault) fault = wqe.write(to, head.ether_type());
-    }
-    if (fault) queue.drop(&packet, *fault);
-    return true;
-}
-
 }  // namespace
 
 Fault plan_datagram(const TxQueue& queue, const rte_mbuf& packet, PacketPlan& plan) noexcept {
@@ -207,23 +93,19 @@ Fault plan_datagram(const TxQueue& queue, const rte_mbuf& packet, PacketPlan& pl
     return plan_packet(*queue.nic, packet, queue.longest_frame(), plan);
 }
 
-uint16_t send_datagrams(TxQueue& queue, rte_mbuf** packets, uint16_t count,
-                        std::byte* doorbell_register) noexcept {
-    if (!queue.begin_burst()) return 0;
-    const Partition partition = queue.fabric->partition.load(std::memory_order_relaxed);
-    uint32_t taken = 0;
-    while (taken != count) {
-        uint32_t run = 0;
-        if (partition.known && can_lead_run(queue, *packets[taken])) {
-            const auto loop =
-                queue.settings.send_inline != 0 ? send_to_peers<true> : send_to_peers<false>;
-            run = loop(queue, partition, packets + taken, count - taken);
-        }
-        if (run == 0 && !send_any(queue, *packets[taken])) break;
-        taken += std::max(run, 1U);
+bool send_datagram(TxQueue& queue, rte_mbuf* packet) noexcept {
+    PacketPlan plan;
+    Fault fault = plan_datagram(queue, *packet, plan);
+    if (!fault) {
+        DatagramWqe wqe(queue, *packet, plan);
+        if (!wqe.fits()) return false;
+        const FrameHead head(*packet);
+        AddressVector to;
+        fault = route(queue, head, to);
+        if (!fault) fault = wqe.write(to, head.ether_type());
     }
-    queue.end_burst(doorbell_register, taken, count);
-    return taken;
+    if (fault) queue.drop(packet, *fault);
+    return true;
 }
 
 }  // namespace strider

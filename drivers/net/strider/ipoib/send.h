@@ -14,8 +14,8 @@ constexpr uint32_t kMaxDatagramSegments = kMaxSegments - (kUnderlayEthernetAt / 
 // The two MAC addresses are not sent, and two zero bytes are.
 constexpr uint32_t kFrameBytesNotSent = RTE_ETHER_HDR_LEN - kIpoibHeaderBytes;
 
-uint16_t send_datagrams(TxQueue& queue, rte_mbuf** packets, uint16_t count,
-                        std::byte* doorbell_register) noexcept;
+// Sends any packet, or drops and counts it. False if the queue has no room; then nothing changed.
+bool send_datagram(TxQueue& queue, rte_mbuf* packet) noexcept;
 
 // plan_packet() with the limits of this link.
 Fault plan_datagram(const TxQueue& queue, const rte_mbuf& packet, PacketPlan& plan) noexcept;

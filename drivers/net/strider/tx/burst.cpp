@@ -4,7 +4,7 @@
 #include <rte_cpuflags.h>
 #include <rte_vect.h>
 
-#include "drivers/net/strider/ipoib/send.h"
+#include "drivers/net/strider/ipoib/peer_loop.h"
 #include "drivers/net/strider/tx/single_wqes.h"
 
 namespace strider {
@@ -36,13 +36,16 @@ uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
     while (taken != count) {
         uint32_t sent = 0;
         const rte_mbuf& leader = *packets[taken];
-        if (can_lead_run(queue, leader)) {
+        if constexpr (kStyle == SendStyle::kDatagram) {
+            sent = send_to_peers<Isa>(queue, packets + taken, count - taken);
+        } else if (can_lead_run(queue, leader)) {
             sent = send_run<Isa, kStyle>(queue, packets + taken, count - taken);
         } else if (queue.habits.known.suits(leader, leader.pkt_len)) {
             sent =
                 Isa::template apart<ChainLoop<Isa>::send>(&queue, packets + taken, count - taken);
         }
-        if (sent == 0) sent = send_general(queue, packets[taken]);
+        constexpr auto kSendAny = kStyle == SendStyle::kDatagram ? send_datagram : send_general;
+        if (sent == 0) sent = kSendAny(queue, packets[taken]);
         if (sent == 0) break;
         taken += sent;
     }
@@ -73,6 +76,7 @@ constexpr BurstFunction kScalarBursts[] = {
     function_of<Scalar, SendStyle::kSingle>("Scalar SEND"),
     function_of<Scalar, SendStyle::kMultiPacket>("Scalar eMPW"),
     function_of<Scalar, SendStyle::kMultiPacketInline>("Scalar eMPW inline"),
+    function_of<Scalar, SendStyle::kDatagram>("Scalar IPoIB"),
 };
 
 #ifdef __x86_64__
@@ -80,6 +84,7 @@ constexpr BurstFunction kAvx2Bursts[] = {
     function_of<Avx2, SendStyle::kSingle>("Scalar SEND"),
     function_of<Avx2, SendStyle::kMultiPacket>("Vector AVX2 eMPW"),
     function_of<Avx2, SendStyle::kMultiPacketInline>("Vector AVX2 eMPW inline"),
+    function_of<Avx2, SendStyle::kDatagram>("Vector AVX2 IPoIB"),
 };
 
 bool cpu_has_avx2() {
@@ -93,13 +98,6 @@ bool cpu_has_avx2() {
 }  // namespace
 
 const BurstFunction& burst_function(SendStyle style) {
-    static constexpr BurstFunction kDatagrams{[](void* opaque, rte_mbuf** packets, uint16_t count) {
-                                                  auto& queue = *static_cast<TxQueue*>(opaque);
-                                                  return send_datagrams(queue, packets, count,
-                                                                        queue.primary_register);
-                                              },
-                                              send_datagrams, "Scalar IPoIB"};
-    if (style == SendStyle::kDatagram) return kDatagrams;
 #ifdef __x86_64__
     static const bool has_avx2 = cpu_has_avx2();
     if (has_avx2 && rte_vect_get_max_simd_bitwidth() >= RTE_VECT_SIMD_256) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The Ethernet burst functions.
+// The burst functions.
 #pragma once
 
 #include <rte_ethdev.h>

@@ -111,17 +111,24 @@ const Piece* write_pieces(TxQueue& queue, const Piece* next, const Piece* end, u
     return next;
 }
 
-// Checks a whole run, writes it, and frees at once what was inlined.
+// Finds the run that `packets` starts with, and writes up to kLongestRun pieces for it.
 template <class Isa>
-uint32_t send_inline(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
-    TxQueue& queue = *owner;
-    Piece pieces[kLongestRun];
+Tally sift_pieces(TxQueue& queue, rte_mbuf** packets, uint32_t count, Piece* pieces) {
     count = std::min({count, kLongestRun, queue.held.room()});
     Tally run = Isa::template sift<Piece>(queue.habits.sieve, packets, count, pieces);
     for (; run.count != count && continues_run(queue.habits, *packets[run.count]); ++run.count) {
         note_packet(run, *packets[run.count], queue.held.pool);
         pieces[run.count] = {data_address(*packets[run.count]), packets[run.count]->data_len};
     }
+    return run;
+}
+
+// Checks a whole run, writes it, and frees at once what was inlined.
+template <class Isa>
+uint32_t send_inline(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
+    TxQueue& queue = *owner;
+    Piece pieces[kLongestRun];
+    Tally run = sift_pieces<Isa>(queue, packets, count, pieces);
 
     uint32_t pointed = 0;
     const uint32_t taken = write_pieces<Isa>(queue, pieces, pieces + run.count, pointed) - pieces;
