@@ -101,6 +101,7 @@ void print_peer(const PortLocation& port, const std::string& address, Style styl
 
 bool run(const Arguments& arguments) {
     std::vector<PortLocation> ports;
+    ports.reserve(arguments.ports.size());
     for (const std::string& name : arguments.ports) ports.push_back(port_named(name));
     if (!arguments.selftest && !arguments.peer) {
         return print_listing(ports.empty() ? list_ports() : ports, arguments.style);

@@ -257,6 +257,7 @@ Mbufs Rig::packets(std::span<const Frame> frames) const {
 
 void Rig::send(Mbufs mbufs, uint16_t burst) const {
     std::vector<rte_mbuf*> pointers;
+    pointers.reserve(mbufs.size());
     for (const Mbuf& mbuf : mbufs) pointers.push_back(mbuf.get());
     size_t sent = 0;
     const auto send_the_rest = [&] {

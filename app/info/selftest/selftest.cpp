@@ -40,6 +40,7 @@ public:
                                        "--log-level=lib.*:error",
                                        fmt::format("--lcores=0@{}", sched_getcpu())};
         std::vector<char*> pointers;
+        pointers.reserve(words.size());
         for (std::string& word : words) pointers.push_back(word.data());
         if (rte_eal_init(int(pointers.size()), pointers.data()) < 0) {
             fail(rte_errno, "cannot start DPDK%s", take_log().c_str());
