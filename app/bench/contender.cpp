@@ -25,6 +25,7 @@ Contender::Contender(const Options& options, const Case& work, const Entrant& en
       on_model_(options.on_model()),
       pools_(make_pools(work)) {
     if (side == Side::kOurs) entrant_.devargs += "," + options.devargs;
+    if (entrant.engine == Engine::kStock) entrant_.devargs += "," + options.stock_devargs;
     if (!on_model_) {
         pci_ = options.ports[index_];
         return;

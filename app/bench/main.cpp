@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -18,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
+
+volatile std::sig_atomic_t interrupted = 0;
 
 class ScratchFolder {
 public:
@@ -71,7 +74,9 @@ bool run_to_end(Words words) {
         fail("cannot run {}: {}", words[0], strerror(error));
     }
     int status = 0;
-    return waitpid(child, &status, 0) == child && status == 0;
+    const bool ended = waitpid(child, &status, 0) == child;
+    if (interrupted != 0) fail("interrupted");
+    return ended && status == 0;
 }
 
 bool run_benchmark(const Options& options, const Words& arguments) {
@@ -81,6 +86,8 @@ bool run_benchmark(const Options& options, const Words& arguments) {
     }
     if (!options.profiles.empty()) fs::create_directories(options.profiles);
 
+    // Ctrl-C reaches the pass too. Outliving it lets the scratch folder be removed.
+    std::signal(SIGINT, [](int) { interrupted = 1; });
     const ScratchFolder scratch;
     Figures figures;
     bool sound = true;

@@ -27,6 +27,7 @@ Compares strider with DPDK's net_mlx5 ("stock"), on two modelled NICs or two cab
   --runs N                timed runs of each side for each figure; default: 60
   --first-setting         try only the setting of stock that usually wins
   --devargs LIST          more devargs, for strider alone
+  --stock-devargs LIST    more devargs for stock, such as dv_flow_en=1 on a real NIC
   --max-simd-bitwidth N   64, 128, 256 or 512, for both drivers
   --cpu N                 run on this CPU
   --huge                  use hugepages (1 GB of them)
@@ -120,15 +121,23 @@ std::vector<std::string> pci_addresses(const std::string& list) {
 }  // namespace
 
 Options parse_options(int argc, char** argv) {
-    constexpr std::array kLongOptions{
-        option{"rows", 1, nullptr, 'r'},     option{"list", 0, nullptr, 'l'},
-        option{"measures", 1, nullptr, 'm'}, option{"runs", 1, nullptr, 'n'},
-        option{"devargs", 1, nullptr, 'd'},  option{"first-setting", 0, nullptr, '1'},
-        option{"cpu", 1, nullptr, 'c'},      option{"max-simd-bitwidth", 1, nullptr, 's'},
-        option{"huge", 0, nullptr, 'H'},     option{"ports", 1, nullptr, 'p'},
-        option{"json", 1, nullptr, 'j'},     option{"profiles", 1, nullptr, 'P'},
-        option{"pass", 1, nullptr, 'W'},     option{"folder", 1, nullptr, 'F'},
-        option{"help", 0, nullptr, 'h'},     option{}};
+    constexpr std::array kLongOptions{option{"rows", 1, nullptr, 'r'},
+                                      option{"list", 0, nullptr, 'l'},
+                                      option{"measures", 1, nullptr, 'm'},
+                                      option{"runs", 1, nullptr, 'n'},
+                                      option{"devargs", 1, nullptr, 'd'},
+                                      option{"first-setting", 0, nullptr, '1'},
+                                      option{"cpu", 1, nullptr, 'c'},
+                                      option{"max-simd-bitwidth", 1, nullptr, 's'},
+                                      option{"huge", 0, nullptr, 'H'},
+                                      option{"ports", 1, nullptr, 'p'},
+                                      option{"json", 1, nullptr, 'j'},
+                                      option{"profiles", 1, nullptr, 'P'},
+                                      option{"pass", 1, nullptr, 'W'},
+                                      option{"folder", 1, nullptr, 'F'},
+                                      option{"stock-devargs", 1, nullptr, 'D'},
+                                      option{"help", 0, nullptr, 'h'},
+                                      option{}};
     Options options;
     std::string rows = "all";
     const char* measures = nullptr;
@@ -139,6 +148,7 @@ Options parse_options(int argc, char** argv) {
             case 'm': measures = optarg; break;
             case 'n': options.runs = number("runs", optarg, 1, 100'000); break;
             case 'd': options.devargs = optarg; break;
+            case 'D': options.stock_devargs = optarg; break;
             case '1': options.first_setting = true; break;
             case 'c': options.cpu = int(number("cpu", optarg, 0, CPU_SETSIZE - 1)); break;
             case 's':

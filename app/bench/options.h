@@ -19,6 +19,7 @@ struct Options {
     bool first_setting = false;
     bool huge = false;
     std::string devargs;
+    std::string stock_devargs;
     std::vector<std::string> ports;  // PCI addresses of two cabled ports; none on the model
     std::string json;
     std::string profiles;

@@ -146,6 +146,8 @@ def require_whole_run(results: Json) -> None:
     partial = any(target["outcome"] == "partial" for target in results["targets"])
     if partial or not all(in_group(results, group) for group in ("headline", "further", "verbs")):
         raise ValueError("some rows were not run")
+    if results["first_setting"] or results["devargs"] or results["stock_devargs"]:
+        raise ValueError("the run did not use the standard settings")
 
 
 def main() -> None:

@@ -115,9 +115,9 @@ void print_modes(const Figures& figures) {
     for (const Row& row : all_rows()) {
         const Figure* figure = figures.hardest(row.name, "warm");
         if (figure == nullptr) figure = figures.hardest(row.name, "instructions");
-        if (figure == nullptr) continue;
-        fmt::print("{}{:<20}{}  |  {}  {}\n", std::exchange(heading, ""), row.name,
-                   figure->our_mode, figure->peer_mode, figure->setting);
+        if (figure == nullptr || row.group == Group::kVerbs) continue;
+        fmt::print("{}{:<20}{}\n{:>19} {}  {}\n", std::exchange(heading, ""), row.name,
+                   figure->our_mode, "peer:", figure->peer_mode, figure->setting);
     }
 }
 
@@ -159,6 +159,7 @@ json_t* row_to_json(const Row& row, const Figures& figures) {
 void print_report(const Options& options, const Figures& figures) {
     fmt::print("strider against net_mlx5 of {}, on {}; {}\n", rte_version(), nic_name(options),
                cpu_name());
+    if (options.first_setting) fmt::print("Only one setting of stock was tried for each row.\n");
     for (const Table& table : tables()) print_table(table, figures);
     print_modes(figures);
     print_targets(figures);
@@ -177,11 +178,13 @@ void write_report(const Options& options, const Figures& figures) {
                                verdict.limit, "reached", json_real(verdict.reached), "outcome",
                                verdict.outcome(), "missed", missed));
     }
-    write_json(json_pack("{ss ss ss si si sb ss so so}", "cpu", cpu_name().c_str(), "dpdk",
-                         rte_version(), "nic", nic_name(options).c_str(), "runs", options.runs,
-                         "max_simd_bitwidth", options.max_simd_bitwidth, "hugepages", options.huge,
-                         "devargs", options.devargs.c_str(), "rows", rows, "targets", targets),
-               options.json);
+    write_json(
+        json_pack("{ss ss ss si si sb sb ss ss so so}", "cpu", cpu_name().c_str(), "dpdk",
+                  rte_version(), "nic", nic_name(options).c_str(), "runs", options.runs,
+                  "max_simd_bitwidth", options.max_simd_bitwidth, "hugepages", options.huge,
+                  "first_setting", options.first_setting, "devargs", options.devargs.c_str(),
+                  "stock_devargs", options.stock_devargs.c_str(), "rows", rows, "targets", targets),
+        options.json);
 }
 
 }  // namespace strider::bench

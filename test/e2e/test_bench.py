@@ -21,8 +21,8 @@ QUICK = ["--runs", "1", "--first-setting"]
 pytestmark = pytest.mark.skipif(not BENCH.exists(), reason="the benchmark is for x86-64")
 
 
-def bench(*arguments, program=BENCH, status=0):
-    done = subprocess.run([program, *arguments], text=True, capture_output=True,
+def bench(*arguments, status=0):
+    done = subprocess.run([BENCH, *arguments], text=True, capture_output=True,
                           timeout=5 * TIMEOUT)
     assert done.returncode == status, done.stdout + done.stderr
     return done
@@ -79,6 +79,13 @@ def test_a_row_that_leaves_its_path_fails():
     assert "row striding FAILED: strider took another path: rx_strided rose by 0" in done.stderr
 
 
+def test_devargs_and_the_simd_width_reach_the_drivers():
+    for option, value, ours in (("--stock-devargs", "rx_vec_en=0", ""),
+                                ("--max-simd-bitwidth", "64", "Scalar")):
+        done = bench("--rows", "rx", "--measures", "warm", *QUICK, option, value)
+        assert re.search(rf"\nrx +{ours}.*\n +peer: Scalar", done.stdout)
+
+
 def cabled(run, rows, tmp_path, fault="", status=0):
     return run([BENCH, "--ports", "5E:00.0,5f:00.0", "--rows", rows, *QUICK,
                 "--json", tmp_path / "out.json"],
@@ -125,7 +132,8 @@ def test_the_page_and_its_chart_are_made_from_a_whole_run(every_row, tmp_path):
               "peer_mode": ""}
     names = ("warm", "cold", "instructions", "warm_median", "cold_median")
     rows = [{**row, "measures": dict.fromkeys(names, figure)} for row in every_row["rows"]]
-    assert publish({**every_row, "rows": rows}).returncode == 0
+    assert "standard settings" in publish({**every_row, "rows": rows}).stderr
+    assert publish({**every_row, "rows": rows, "first_setting": False}).returncode == 0
     assert page.read_text().count("| TSO, 8 x 1460 B | 12.0 / 48.0 = **0.25** |") == 2
     assert "## What a model cannot show" in page.read_text()
     labels = [shape.text for shape in ElementTree.parse(tmp_path / "performance.svg").iter()]
