@@ -58,14 +58,15 @@ void Contender::run_packets(Meter& meter, uint32_t packets, bool verify) {
     }
 }
 
-Meter Contender::run(Meter meter) {
+Meter Contender::run() {
+    Meter meter;
     run_packets(meter, run_size(work_), false);
     return meter;
 }
 
-void Contender::warm_up() {
-    Meter unused;
-    run_packets(unused, lap_size(work_), false);
+Meter Contender::run_lap(Meter meter) {
+    run_packets(meter, lap_size(work_), false);
+    return meter;
 }
 
 void Contender::run_one_batch() {

@@ -21,9 +21,8 @@ public:
     void cable_to(Contender& other);
 
     // Whole laps of every ring, so that work which a driver puts off is always in the run.
-    Meter run(Meter meter = Meter());
-    // One lap, to take the caches back from the other side.
-    void warm_up();
+    Meter run();
+    Meter run_lap(Meter meter = Meter());
     // Compares every byte of a run, and checks that it took the path that the row names.
     void verify();
     void run_one_batch();

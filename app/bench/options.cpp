@@ -24,7 +24,7 @@ Compares strider with DPDK's net_mlx5 ("stock"), on two modelled NICs or two cab
   --rows LIST             rows or groups (headline, further, verbs); default: all
   --list                  print the rows
   --measures LIST         of warm, cold, instructions, bus, footprint; default: all
-  --runs N                timed runs of each side for each figure; default: 60
+  --runs N                timed runs of each side for each figure; default: 40
   --first-setting         try only the setting of stock that usually wins
   --devargs LIST          more devargs, for strider alone
   --stock-devargs LIST    more devargs for stock, such as dv_flow_en=1 on a real NIC

@@ -101,7 +101,7 @@ public:
         Timings plain;
         const auto take_turn = [&](Contender& contender, Timings& timings) {
             contender.set_cold(measure == "cold");
-            contender.warm_up();
+            contender.run_lap();  // takes the caches back from the other side
             timings.add(contender.run());
         };
         for (unsigned run = 0; run < options_.runs; ++run) {
@@ -117,9 +117,10 @@ public:
 
     void count_instructions() {
         const auto count = [&](Contender& contender, const std::string& name) {
-            const double burst = per_packet(contender.run(Meter(Phase::kBurst)), name);
+            const double burst = per_packet(contender.run_lap(Meter(Phase::kBurst)), name);
             if (row_.work.job != Job::kReceive) return std::pair(burst, 0.0);
-            return std::pair(burst, per_packet(contender.run(Meter(Phase::kFree)), name + ".free"));
+            return std::pair(burst,
+                             per_packet(contender.run_lap(Meter(Phase::kFree)), name + ".free"));
         };
         const auto [our_burst, our_free] = count(ours_, "strider");
         const auto [peer_burst, peer_free] = count(peer_, fmt::format("peer-{}", setting_ + 1));
@@ -186,7 +187,7 @@ double bytes_per_queue(const Options& options, Case work, const Entrant& entrant
         Contender contender(options, work, entrant, side);
         const auto before = double(heap_bytes());
         contender.open();
-        contender.warm_up();
+        contender.run_lap();
         const size_t held = work.job == Job::kReceive ? contender.mbuf_bytes_held() : 0;
         return double(heap_bytes() + held) - before;
     };
