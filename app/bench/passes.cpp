@@ -133,6 +133,7 @@ public:
     void count_bus_work() {
         constexpr std::array kCounters{"doorbells", "pcie_reads", "pcie_writes", "pcie_bytes"};
         const auto count = [&](Contender& contender) {
+            contender.run();  // A driver's first refills are not yet in their rhythm.
             Samples counts;
             for (const char* name : kCounters) counts.push_back(double(contender.counter(name)));
             const auto packets = double(contender.run().packets());
