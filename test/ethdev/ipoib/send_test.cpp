@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Transmit on InfiniBand: set-up, addressing, offloads, and what outdates a path.
+#include <rte_vect.h>
+
 #include <random>
 
 #include "test/ethdev/ipoib/datagrams.h"
@@ -115,6 +117,20 @@ TEST_P(IpoibSend, AnyPayloadInAnyChainReachesItsPeer) {
 INSTANTIATE_TEST_SUITE_P(, IpoibSend,
                          testing::Values("", "sq_db_nc=1", "txqs_min_inline=0",
                                          "txqs_min_inline=0,txq_inline_max=930"));
+
+TEST_F(Ipoib, TheScalarLoopSendsTheSamePackets) {
+    TestPort& port = probe_ib();
+    const uint16_t usual_width = rte_vect_get_max_simd_bitwidth();
+    REQUIRE(rte_vect_set_max_simd_bitwidth(RTE_VECT_SIMD_DISABLED));
+    port.start();
+    rte_eth_burst_mode mode{};
+    REQUIRE(rte_eth_tx_burst_mode_get(port.id, 0, &mode));
+    REQUIRE(rte_vect_set_max_simd_bitwidth(usual_width));
+    EXPECT_STREQ(mode.info, "Scalar IPoIB");
+    const Frames frames = make_frames(600, {.to = kRemoteMac});
+    port.send(frames);
+    EXPECT_EQ(take_datagrams(port), to_remote(frames));
+}
 
 TEST_F(Ipoib, LeavesTheMbufAsItWas) {
     TestPort& port = start_ib();

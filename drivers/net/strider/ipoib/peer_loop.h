@@ -27,11 +27,17 @@ public:
         return frame[RTE_ETHER_HDR_LEN + offsetof(ip6_hdr, ip6_nxt)] != refused_protocol_;
     }
 
-    // All that lies between the control segment and the data.
+    // The first block after its control segment, and the second up to the data.
+    template <size_t kVectorBytes>
     void write(std::byte* wqe) const {
-        constexpr uint32_t kZerosAt = 2 * kUnitBytes;
+        using Zeros [[gnu::vector_size(kVectorBytes), gnu::aligned(1), gnu::may_alias]] = char;
         store_at(wqe + kUnitBytes, address_);
-        std::memset(wqe + kZerosAt, 0, kUnderlayEthernetAt - kZerosAt);
+        for (size_t at = 2 * kUnitBytes; at != kBlockBytes; at += kVectorBytes) {
+            *reinterpret_cast<Zeros*>(wqe + at) = Zeros{};
+        }
+        // A CPU merges stores only while they stay in one cache line, so the order must hold.
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        store_at(wqe + kUnderlayPaddingAt, Unit{});
         store_at(wqe + kUnderlayEthernetAt, ethernet_);
         store_at(underlay_header(wqe) + sizeof(Be16), Be16{});
     }
@@ -72,6 +78,8 @@ private:
 template <class Isa, bool kInline>
 const Piece* write_datagrams(TxQueue* queue, const Piece* next, const Piece* end) {
     constexpr uint32_t kDataAt = LastHeader::kDataAt;
+    // The doorbell's fence waits for every line of the ring that a burst has missed.
+    constexpr size_t kNextBurstAt = 32 * 2 * kBlockBytes;
     const Piece* const first = next;
     Stretch stretch(queue->ring);
     end = std::min(end, next + stretch.room_bytes() / (kDataAt + sizeof(PointerSegment)));
@@ -84,18 +92,23 @@ const Piece* write_datagrams(TxQueue* queue, const Piece* next, const Piece* end
         const auto* frame = reinterpret_cast<const uint8_t*>(address);
         const uint32_t rest = length - RTE_ETHER_HDR_LEN;
         const bool whole = kInline && length <= queue->settings.send_inline;
+        const size_t bytes = kDataAt + (whole ? inline_units(rest) : 1) * kUnitBytes;
         if (length < LastHeader::kShortestFrame || !header.follow(*queue, frame) ||
-            (!whole && !starts.include(address)) ||
-            (kInline && kDataAt + (whole ? inline_units(rest) : 1) * kUnitBytes >
-                            stretch.room_bytes())) [[unlikely]] {
+            (!whole && !starts.include(address)) || (kInline && bytes > stretch.room_bytes()))
+            [[unlikely]] {
             break;
         }
         std::byte* wqe = stretch.body() - sizeof(ControlSegment);
-        header.write(wqe);
-        stretch.append(
-            whole ? write_inline<Isa::kVectorBytes>(wqe + kDataAt, frame + RTE_ETHER_HDR_LEN, rest)
-                  : write_pointer(wqe + kDataAt, address + RTE_ETHER_HDR_LEN, rest, lkey),
-            WqeOpcode::kSend);
+        __builtin_prefetch(wqe + kNextBurstAt, 1);
+        __builtin_prefetch(wqe + kNextBurstAt + kBlockBytes, 1);
+        stretch.append(wqe + bytes, WqeOpcode::kSend);
+        header.write<Isa::kVectorBytes>(wqe);
+        if (whole) {
+            write_inline<Isa::kVectorBytes>(wqe + kDataAt, frame + RTE_ETHER_HDR_LEN, rest);
+        } else {
+            write_pointer(wqe + kDataAt, address + RTE_ETHER_HDR_LEN, rest, lkey);
+        }
+        std::atomic_signal_fence(std::memory_order_seq_cst);
     }
     if (next != first) stretch.commit(queue->ring);
     return next;
