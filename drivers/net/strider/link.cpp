@@ -36,7 +36,12 @@ LinkSettings read_link_settings(const Netdev& netdev) {
     for (int round = 0; round < 2; ++round) {
         reply->cmd = ETHTOOL_GLINKSETTINGS;
         reply->link_mode_masks_nwords = int8_t(-reply->link_mode_masks_nwords);
-        netdev.ethtool(reply, "read the link settings");
+        try {
+            netdev.ethtool(reply, "read the link settings");
+        } catch (const Error& error) {
+            if (error.code() != EOPNOTSUPP) throw;
+            return {RTE_ETH_SPEED_NUM_UNKNOWN, false, 0};  // an IPoIB child has none
+        }
     }
     LinkSettings settings{reply->speed, reply->autoneg == AUTONEG_ENABLE, 0};
     if (settings.megabits == uint32_t(SPEED_UNKNOWN)) settings.megabits = RTE_ETH_SPEED_NUM_UNKNOWN;
