@@ -56,6 +56,9 @@ Device::Device(PortLocation where, const Options& options)
       netdev(location.netdev),
       context(open_context(location, options)),
       pd(created(ibv_alloc_pd(context.get()), "allocate a protection domain")),
-      capabilities(query_capabilities(pd.get(), location.port)) {}
+      capabilities(query_capabilities(pd.get(), location.port)) {
+    // A sub-function sits behind the same switch as a VF, but has its parent's PCI id.
+    capabilities.virtual_function |= location.pci.starts_with("mlx5_core.sf.");
+}
 
 }  // namespace strider
