@@ -2,6 +2,7 @@
 #include "drivers/net/strider/ipoib/ipoib_link.h"
 
 #include "drivers/net/strider/flow/steering.h"
+#include "drivers/net/strider/link.h"
 
 namespace strider {
 namespace {
@@ -92,6 +93,8 @@ bool IpoibLink::read_link() {
         netdev.broadcast.size() != HardwareAddress::kBytes) {
         fail(EINVAL, "%s is not an IPoIB interface", port_.netdev().name().c_str());
     }
+    // The carrier waits for the kernel's join of the broadcast group, of which no event tells.
+    if (netdev.running != (port_.data().dev_link.link_status != 0)) refresh_link(port_);
     ibv_port_attr link{};
     check(ibv_query_port(port_.context(), port_.number(), &link), "query the port");
     const auto own = HardwareAddress::of(netdev.address.data());
