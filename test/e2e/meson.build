@@ -24,7 +24,8 @@ foreach name : e2e_suites
     test(
         'e2e_' + name, python,
         args: [pytest_args, f'--junitxml=@results_folder@/e2e_@name@.xml', files(f'test_@name@.py')],
-        env: test_env,
-        timeout: 600,
+        # Under a sanitizer: the stock programs' leaks are not ours to mend.
+        env: test_env + {'ASAN_OPTIONS': 'detect_leaks=0'},
+        timeout: 1200,
     )
 endforeach
