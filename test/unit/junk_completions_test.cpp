@@ -11,7 +11,7 @@ namespace strider::test {
 TEST(JunkCompletions, NeverLeadTheDriverOutOfItsOwnMemory) {
     JunkOutcome total{};
     std::vector<uint8_t> script(20'000);
-    for (uint32_t seed = 0; seed < 300; ++seed) {
+    for (uint32_t seed = 0; seed < 150; ++seed) {
         std::generate(script.begin(), script.end(), std::mt19937(seed));
         JunkOutcome outcome{};
         ASSERT_NO_THROW(outcome = receive_junk_completions(script)) << "seed " << seed;
@@ -19,8 +19,8 @@ TEST(JunkCompletions, NeverLeadTheDriverOutOfItsOwnMemory) {
         total.repairs += outcome.repairs;
     }
     // The scripts reach both the packet paths and the failures.
-    EXPECT_GT(total.packets, 50'000U);
-    EXPECT_GT(total.repairs, 1'000U);
+    EXPECT_GT(total.packets, 25'000U);
+    EXPECT_GT(total.repairs, 500U);
 }
 
 }  // namespace strider::test

@@ -356,6 +356,31 @@ TEST_P(RxPackets, GoIntoThePinnedBuffersOfTheirMbufs) {
     port.close();
 }
 
+TEST_P(RxPackets, GoIntoMbufsWithPrivateDataOrFromSeparateAreas) {
+    TestPort& port = probe_ring();
+    port.rx_descriptors = 128;
+    port.pool = adopt_pool(
+        rte_pktmbuf_pool_create("private", 255, 64, 40, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY));
+    port.start();
+    expect_passes(port, frames_of_lengths(600, 60, 1514), 32);
+    REQUIRE(rte_eth_dev_stop(port.id));
+
+    constexpr size_t kAreaBytes = 400'000;
+    alignas(64) static std::array<char, 4 * kAreaBytes> memory;
+    port.pool = adopt_pool(rte_mempool_create_empty(
+        "areas", 255, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, 64,
+        sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG));
+    for (char* area : {memory.data(), memory.data() + 3 * kAreaBytes}) {
+        ASSERT_GT(
+            rte_mempool_populate_iova(port.pool, area, RTE_BAD_IOVA, kAreaBytes, nullptr, nullptr),
+            0);
+    }
+    rte_pktmbuf_pool_init(port.pool, nullptr);
+    rte_mempool_obj_iter(port.pool, rte_pktmbuf_init, nullptr);
+    port.start();
+    expect_passes(port, frames_of_lengths(600, 60, 1514), 32);
+}
+
 using RxStrides = PortTest;
 
 TEST_F(RxStrides, AreCopiedUpToTheGivenLengthAndLentBeyondIt) {

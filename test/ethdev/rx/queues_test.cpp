@@ -204,6 +204,16 @@ TEST_F(PortTest, RxLengthErrorCostsOnePacketAndNoRestart) {
     EXPECT_EQ(port.xstat("rx_recoveries"), 0U);
 }
 
+TEST_F(PortTest, RxLengthErrorRestartsAStridingQueue) {
+    TestPort& port = probe("mprq_en=1", "junk=1");
+    port.start();
+    port.control("fail length");
+    port.arrive(make_frames(10));
+    const size_t received = receive_until_recovery(port, 1);
+    EXPECT_EQ(received + port.stats().ierrors, 10U);
+    expect_passes(port, frames_of_lengths(1100, 60, 1514));
+}
+
 TEST_P(RxQueues, RecoverFromEveryKindOfFailureAndCountWhatWasLost) {
     TestPort& port = probe_ring("block=mixed,junk=1");
     port.tx_queues = 0;

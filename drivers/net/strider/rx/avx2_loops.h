@@ -41,27 +41,27 @@ struct Avx2Loops {
                                                15, 14, 7, 6, 3, 2, 1, 0);
         const __m128i trim = load(&decoder.trim);
         const __m128i limit = load(&decoder.limit);
-        const __m128i rearm = _mm_loadu_si64(&decoder.rearm);
-        const uint32_t extras_threshold = decoder.extras_threshold();
+        const __m128i fixed =
+            _mm_insert_epi64(_mm_loadu_si64(&decoder.rearm), decoder.fixed_flags, 1);
+        uint32_t tags = 0;
         __m128i sums = _mm_setzero_si128();
-        size_t i = 0;
+        size_t count = 0;
+        const Cqe* cqe = run.cqes;
         do {
-            const Cqe& cqe = run.cqes[i];
             // Three loads, placed so that hash, VLAN tag and byte count fall in words 0, 1 and 3.
-            __m128i packet = _mm_blend_epi32(load(&cqe.rss_hash), load(&cqe.flags_source_qpn), 2);
-            packet = _mm_shuffle_epi8(_mm_blend_epi32(packet, load(&cqe.user_index), 8), from_cqe);
+            __m128i packet = _mm_blend_epi32(load(&cqe->rss_hash), load(&cqe->flags_source_qpn), 2);
+            packet = _mm_shuffle_epi8(_mm_blend_epi32(packet, load(&cqe->user_index), 8), from_cqe);
             packet = _mm_min_epu16(_mm_subs_epu16(packet, trim), limit);
             sums = _mm_add_epi32(sums, packet);
-            packet = _mm_insert_epi32(packet, packet_type_of(cqe), 0);
-            const __m128i state = _mm_insert_epi64(rearm, decoder.flags_of(cqe), 1);
-
-            rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
-            store(mbuf, _mm256_setr_m128i(state, packet));
-            if (cqe.tag_or_queue.wire >= extras_threshold) [[unlikely]] {
-                decoder.add_extras(mbuf, cqe);
-            }
-        } while (++i < run.slots && run.is_packet(run.cqes[i]));
-        return {uint32_t(i), uint32_t(_mm_extract_epi32(sums, 1))};
+            packet = _mm_insert_epi32(packet, packet_type_of(*cqe), 0);
+            const __m128i state = _mm_insert_epi32(fixed, decoder.offload_flags_of(*cqe), 2);
+            tags |= cqe->tag_or_queue.wire;
+            store(to.packets[count] = to.mbufs[count], _mm256_setr_m128i(state, packet));
+        } while (++count < run.slots && run.is_packet(*++cqe));
+        if ((Be32{tags}.host() & kFlowTagBits) != 0 || decoder.timestamp_offset >= 0) {
+            for (size_t i = 0; i < count; ++i) decoder.add_extras(to.packets[i], run.cqes[i]);
+        }
+        return {uint32_t(count), uint32_t(_mm_extract_epi32(sums, 1))};
     }
 
     [[gnu::target("avx2")]] static void post(const UniformPool& pool,

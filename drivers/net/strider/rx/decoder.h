@@ -67,6 +67,8 @@ struct DecodeTables {
 };
 [[gnu::visibility("hidden")]] extern const DecodeTables kDecodeTables;
 
+static_assert(RTE_MBUF_F_EXTERNAL > UINT32_MAX);
+
 constexpr uint32_t kFlowTagBits = 0xffffff;
 
 inline uint32_t packet_type_of(const Cqe& cqe) {
@@ -93,21 +95,18 @@ struct Decoder {
     PacketFields trim;   // taken off the lengths: a CRC that is kept
     PacketFields limit;  // no CQE can make an mbuf claim more than its buffers hold
     RearmFields rearm;
-    uint64_t fixed_flags;
+    uint64_t fixed_flags;  // none of the low 32
     uint32_t allowed_flags;
     int32_t timestamp_offset;  // negative without timestamps
-    Fabric* fabric;            // null on Ethernet
+    uint64_t timestamp_flag;
+    Fabric* fabric;  // null on Ethernet
 
-    uint64_t flags_of(const Cqe& cqe) const {
+    uint32_t offload_flags_of(const Cqe& cqe) const {
         const uint32_t flags = kDecodeTables.header_flags[cqe.header_types.wire & kFlagBits] |
                                kDecodeTables.hash_flags[cqe.hash_type];
-        return (flags & allowed_flags) | fixed_flags;
+        return flags & allowed_flags;
     }
-
-    // A CQE has extras if its tag word, as it lies in memory, is at least this.
-    uint32_t extras_threshold() const {
-        return timestamp_offset >= 0 ? 0 : ~Be32::of(kFlowTagBits).wire + 1;
-    }
+    uint64_t flags_of(const Cqe& cqe) const { return offload_flags_of(cqe) | fixed_flags; }
 
     // The fields that lie outside the MbufHeader.
     void add_extras(rte_mbuf* mbuf, const Cqe& cqe) const {
@@ -116,6 +115,7 @@ struct Decoder {
             mbuf->hash.fdir.hi = tag - 1;
         }
         if (timestamp_offset >= 0) {
+            mbuf->ol_flags |= timestamp_flag;
             *RTE_MBUF_DYNFIELD(mbuf, timestamp_offset, uint64_t*) = cqe.timestamp.host();
         }
     }

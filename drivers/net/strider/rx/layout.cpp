@@ -246,11 +246,10 @@ Decoder make_decoder(const RxLayout& layout, uint16_t port) {
         decoder.allowed_flags |= RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     }
     if (layout.has(RTE_ETH_RX_OFFLOAD_TIMESTAMP)) {
-        uint64_t flag = 0;
-        if (rte_mbuf_dyn_rx_timestamp_register(&decoder.timestamp_offset, &flag) != 0) {
+        if (rte_mbuf_dyn_rx_timestamp_register(&decoder.timestamp_offset,
+                                               &decoder.timestamp_flag) != 0) {
             fail_to("register the mbuf field for timestamps", rte_errno);
         }
-        decoder.fixed_flags |= flag;
     }
     return decoder;
 }
