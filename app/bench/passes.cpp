@@ -188,8 +188,11 @@ double bytes_per_queue(const Options& options, Case work, const Entrant& entrant
         Contender contender(options, work, entrant, side);
         const auto before = double(heap_bytes());
         contender.open();
+        // A pool is sized for the peak, and a driver may run its ring low between polls.
+        const size_t at_start = contender.mbuf_bytes_held();
         contender.run_lap();
-        const size_t held = work.job == Job::kReceive ? contender.mbuf_bytes_held() : 0;
+        const size_t peak = std::max(at_start, contender.mbuf_bytes_held());
+        const size_t held = work.job == Job::kReceive ? peak : 0;
         return double(heap_bytes() + held) - before;
     };
     bytes_with(2);  // Libraries allocate some things once.

@@ -128,7 +128,7 @@ void print_targets(const Figures& figures) {
                    verdict.outcome());
         if (!verdict.missed.empty()) fmt::print(": {}", fmt::join(verdict.missed, ", "));
         if (verdict.measured < verdict.rows) {
-            fmt::print(" ({} rows of {})", verdict.measured, verdict.rows);
+            fmt::print(" ({} of {} rows)", verdict.measured, verdict.rows);
         }
         fmt::print("\n");
     }

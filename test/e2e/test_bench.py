@@ -70,7 +70,7 @@ def test_the_peer_is_taken_at_its_best(tmp_path):
     doorbells = row["measures"]["doorbells"]
     assert doorbells["strider"] == doorbells["peer"] == 1 / 32
     assert row["measures"]["queue_bytes"]["strider"] > 1024 * 16
-    assert re.search(r"Doorbells.* 1\.000  partial \(1 rows of", done.stdout)
+    assert re.search(r"Doorbells.* 1\.000  partial \(1 of", done.stdout)
 
 
 def test_a_row_that_leaves_its_path_fails():
