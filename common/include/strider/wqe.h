@@ -106,9 +106,11 @@ void copy_short(std::byte* to, const void* source, size_t length) {
             std::memcpy(to + at, from + at, kStep);
         }
     };
-    if (length >= kStep) [[likely]] {
+    if (length - kStep <= kStep) [[likely]] {
         move(0);
-        for (size_t at = kStep; at < length - kStep; at += kStep) move(at);
+        move(length - kStep);
+    } else if (length > kStep) {
+        for (size_t at = 0; at < length - kStep; at += kStep) move(at);
         move(length - kStep);
     } else if (length >= 16) {
         std::memcpy(to, from, 16);

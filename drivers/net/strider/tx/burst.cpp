@@ -5,25 +5,28 @@
 #include <rte_vect.h>
 
 #include "drivers/net/strider/ipoib/peer_loop.h"
-#include "drivers/net/strider/tx/single_wqes.h"
+#include "drivers/net/strider/tx/chain_loop.h"
 
 namespace strider {
 namespace {
 
 template <class Isa, SendStyle kStyle>
 uint32_t send_run(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
-    if (kStyle == SendStyle::kSingle || count == 1) {
-        const SendSettings& settings = queue.settings;
-        if (settings.send_inline != settings.min_inline) return 0;
-        if constexpr (kStyle != SendStyle::kSingle) return send_singles<0>(&queue, packets, 1);
-        if (settings.min_inline == 0)
+    const SendSettings& settings = queue.settings;
+    if constexpr (kStyle == SendStyle::kSingle) {
+        if (settings.send_inline == 0)
             return Isa::template apart<send_singles<0>>(&queue, packets, count);
-        if (settings.min_inline != kFrameOverhead) return 0;
-        return Isa::template apart<send_singles<kFrameOverhead>>(&queue, packets, count);
+        if (settings.send_inline == kFrameOverhead && settings.min_inline == kFrameOverhead) {
+            return Isa::template apart<send_singles<kFrameOverhead>>(&queue, packets, count);
+        }
+        return Isa::template apart<send_inlined_singles<Isa>>(&queue, packets, count);
+    } else if constexpr (kStyle == SendStyle::kMultiPacketInline) {
+        if (count == 1) return send_inlined_singles<Isa>(&queue, packets, 1);
+        return Isa::template apart<send_inline<Isa>>(&queue, packets, count);
+    } else {
+        if (count != 1) return send_pointers<Isa>(queue, packets, count);
+        return settings.send_inline == 0 ? send_singles<0>(&queue, packets, 1) : 0;
     }
-    if constexpr (kStyle == SendStyle::kMultiPacket)
-        return send_pointers<Isa>(queue, packets, count);
-    return Isa::template apart<send_inline<Isa>>(&queue, packets, count);
 }
 
 // Runs of ordinary packets go through the hot loops, and whatever ends a run goes alone.
@@ -41,8 +44,7 @@ uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
         } else if (can_lead_run(queue, leader)) {
             sent = send_run<Isa, kStyle>(queue, packets + taken, count - taken);
         } else if (queue.habits.known.suits(leader, leader.pkt_len)) {
-            sent =
-                Isa::template apart<ChainLoop<Isa>::send>(&queue, packets + taken, count - taken);
+            sent = ChainLoop<Isa>::send(queue, packets + taken, count - taken);
         }
         constexpr auto kSendAny = kStyle == SendStyle::kDatagram ? send_datagram : send_general;
         if (sent == 0) sent = kSendAny(queue, packets[taken]);
@@ -81,7 +83,7 @@ constexpr BurstFunction kScalarBursts[] = {
 
 #ifdef __x86_64__
 constexpr BurstFunction kAvx2Bursts[] = {
-    function_of<Avx2, SendStyle::kSingle>("Scalar SEND"),
+    function_of<Avx2, SendStyle::kSingle>("AVX2 SEND"),
     function_of<Avx2, SendStyle::kMultiPacket>("Vector AVX2 eMPW"),
     function_of<Avx2, SendStyle::kMultiPacketInline>("Vector AVX2 eMPW inline"),
     function_of<Avx2, SendStyle::kDatagram>("Vector AVX2 IPoIB"),

@@ -50,7 +50,7 @@ public:
     void finish() {
         if (!pointed_) return free_segments(slots_, passed_);
         const bool plain = passed_ == 1 && is_plain(packet_, queue_.held.pool);
-        queue_.hold(passed_, plain ? Upkeep::kNone : Upkeep::kFull, packet_);
+        queue_.hold(passed_, plain, packet_);
     }
 
 private:

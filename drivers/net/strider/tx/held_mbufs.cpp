@@ -6,11 +6,6 @@ namespace {
 
 using Segments = rte_mbuf* const*;
 
-void unlink_segment(rte_mbuf& segment) {
-    segment.next = nullptr;
-    segment.nb_segs = 1;
-}
-
 // Both of these make a run of like segments fit for `pool`, and give its end.
 Segments prepare_direct(Segments at, Segments end, const rte_mempool* pool) {
     for (; at != end && is_plain(**at, pool); ++at) unlink_segment(**at);

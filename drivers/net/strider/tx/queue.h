@@ -20,9 +20,9 @@ constexpr uint32_t kMbufsPerCompletion = 32;
 constexpr uint32_t kCompletionsPerLap = 4;
 
 // A signalled WQE, and what its CQE will free. Nothing in a CQE is used as an index.
-struct alignas(16) Checkpoint {
-    uint32_t wqe;
-    uint32_t blocks;
+struct Checkpoint {
+    uint16_t wqe;
+    uint16_t blocks;  // since the checkpoint before
     uint32_t mbufs;
 };
 
@@ -45,9 +45,10 @@ struct TxQueue {
     Habits habits;
 
     CompletionRing completions;
-    Checkpoint* checkpoints;  // as many as CQEs
-    uint32_t requested;       // what completions.consumed will be when all are reached
-    Checkpoint last_request;
+    Checkpoint* checkpoints;    // as many as CQEs
+    uint32_t requested;         // what completions.consumed will be when all are reached
+    uint32_t requested_blocks;  // ring.produced at the last request
+    uint32_t requested_mbufs;   // held.added then
 
     TxCounters* counters;
     const Capabilities* nic;
@@ -84,8 +85,8 @@ struct TxQueue {
 
     // One doorbell for the whole burst, of which `taken` packets out of `offered` were taken.
     void end_burst(std::byte* doorbell_register, uint32_t taken, uint32_t offered) {
-        if (held.added - last_request.mbufs >= kMbufsPerCompletion ||
-            ring.produced - last_request.blocks >= ring.size / kCompletionsPerLap ||
+        if (held.added - requested_mbufs >= kMbufsPerCompletion ||
+            ring.produced - requested_blocks >= ring.size / kCompletionsPerLap ||
             taken != offered) {
             request_completion();
         }
@@ -104,9 +105,9 @@ struct TxQueue {
     }
 
     // Records the `count` segments written at held.open(), of which `sample` is one.
-    void hold(uint32_t count, Upkeep upkeep, const rte_mbuf& sample) {
-        held.close(count, upkeep);
-        if (upkeep == Upkeep::kFull && sample.pool != held.pool) expect_pool(sample.pool);
+    void hold(uint32_t count, bool all_plain, const rte_mbuf& sample) {
+        held.close(count, all_plain);
+        if (!all_plain && sample.pool != held.pool) expect_pool(sample.pool);
     }
 
     // These keep `habits` true.
@@ -134,10 +135,10 @@ struct TxQueue {
         do {
             const Checkpoint& next = checkpoints[completions.consumed & (completions.size - 1)];
             if (opcode_of(cqe->op_own) != CqeOpcode::kSend || completions.consumed == requested ||
-                cqe->wqe_counter.host() != static_cast<uint16_t>(next.wqe)) [[unlikely]] {
+                cqe->wqe_counter.host() != next.wqe) [[unlikely]] {
                 return false;
             }
-            ring.reclaimed = next.blocks;
+            ring.reclaimed += next.blocks;
             held.finished = next.mbufs;
 
             ++completions.consumed;
@@ -149,7 +150,7 @@ struct TxQueue {
     // Makes sure that a CQE will cover all that is in the ring, unless the CQ might overrun.
     void request_completion() {
         constexpr uint32_t kKeptForErrors = 2;
-        if (ring.produced == last_request.blocks) return;
+        if (ring.produced == requested_blocks) return;
         if (requested - completions.consumed + kKeptForErrors >= completions.size) [[unlikely]]
             return;
         if (ring.produced == rung) [[unlikely]] {
@@ -157,8 +158,10 @@ struct TxQueue {
             ring.close(nop, nop.body(), WqeOpcode::kNop, Report::kAlways);
         }
         ring.signal_newest();
-        last_request = {ring.newest, ring.produced, held.added};
-        checkpoints[requested++ & (completions.size - 1)] = last_request;
+        checkpoints[requested++ & (completions.size - 1)] = {
+            uint16_t(ring.newest), uint16_t(ring.produced - requested_blocks), held.added};
+        requested_blocks = ring.produced;
+        requested_mbufs = held.added;
     }
 
     // Outside a burst: has the NIC report on everything sent. True if that took a new request.

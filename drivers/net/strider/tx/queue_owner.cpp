@@ -153,7 +153,8 @@ void TxQueueOwner::halt() noexcept {
     queue.rung = 0;
     queue.requested = completions.consumed;
     queue.held.finished = queue.held.added;
-    queue.last_request = {.mbufs = queue.held.added};
+    queue.requested_blocks = 0;
+    queue.requested_mbufs = queue.held.added;
 }
 
 // From a failed WQE on, packets that were counted as sent become errors. Without an error CQE there

@@ -33,15 +33,37 @@ inline uint32_t available_units(const TxQueue& queue) {
 
 inline void note_packet(Tally& run, const rte_mbuf& packet, const rte_mempool* pool) {
     run.bytes += packet.data_len;
-    if (!is_plain(packet, pool)) [[unlikely]]
+    if (!is_lone_and_plain(packet, pool)) [[unlikely]]
         run.irregular = true;
 }
 
 inline uint32_t hold_run(TxQueue& queue, const Tally& run, const rte_mbuf& sample) {
-    queue.hold(run.count, run.irregular ? Upkeep::kFull : Upkeep::kNone, sample);
+    queue.hold(run.count, !run.irregular, sample);
     queue.count_sent(run.count, run.bytes);
     return run.count;
 }
+
+// Holds the mbufs of a run that are pointed at, and frees at once those that were inlined whole.
+class SortedRun {
+public:
+    explicit SortedRun(TxQueue& queue) : queue_(queue), held_(queue.held.open()) {}
+
+    void add(rte_mbuf* packet, bool inlined) { (inlined ? copied_[copies_++] : *held_++) = packet; }
+
+    template <class Isa>
+    void finish(bool all_plain, const rte_mbuf& sample) {
+        queue_.hold(held_ - queue_.held.open(), all_plain, sample);
+        if (copies_ == 0) return;
+        if (!all_plain) return free_segments(copied_, copies_);
+        PoolCache(queue_.held.pool).put<Isa::kVectorBytes>(copied_, copies_);
+    }
+
+private:
+    TxQueue& queue_;
+    rte_mbuf** held_;
+    size_t copies_ = 0;
+    rte_mbuf* copied_[kLongestRun];
+};
 
 // The scalar loop of send_pointers(), which also follows changes of key.
 template <class Isa>
@@ -135,24 +157,15 @@ uint32_t send_inline(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
     for (size_t i = taken; i < run.count; ++i) run.bytes -= pieces[i].length;
     queue.count_sent(taken, run.bytes);
 
-    rte_mbuf** copied = packets;
-    rte_mbuf* sorted[kLongestRun];
-    if (pointed != 0) {
-        rte_mbuf** held = queue.held.open();
-        copied = sorted;
-        for (size_t i = 0, copies = 0; i < taken; ++i) {
-            const bool inlined = pieces[i].length <= queue.settings.multi_packet_inline;
-            (inlined ? sorted[copies++] : *held++) = packets[i];
-        }
+    if (pointed == 0 && taken != 0 && !run.irregular) {
+        PoolCache(queue.held.pool).put<Isa::kVectorBytes>(packets, taken);
+        return taken;
     }
-    if (run.irregular) {
-        queue.hold(pointed, Upkeep::kFull, *packets[0]);
-        free_segments(copied, taken - pointed);
-    } else {
-        if (pointed != 0) queue.hold(pointed, Upkeep::kNone, *packets[0]);
-        if (pointed != taken)
-            PoolCache(queue.held.pool).put<Isa::kVectorBytes>(copied, taken - pointed);
+    SortedRun sorted(queue);
+    for (size_t i = 0; i < taken; ++i) {
+        sorted.add(packets[i], pieces[i].length <= queue.settings.multi_packet_inline);
     }
+    sorted.finish<Isa>(!run.irregular, *packets[0]);
     return taken;
 }
 

@@ -3,7 +3,6 @@
 // packet that is unlike the last, is bad, or meets the end of a ring. Each gives the packets taken.
 #pragma once
 
-#include "drivers/net/strider/tx/general_send.h"
 #include "drivers/net/strider/tx/runs.h"
 
 namespace strider {
@@ -96,98 +95,46 @@ uint32_t send_singles(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
     return hold_run(queue, {uint32_t(next), bytes, plain.failed()}, *packets[0]);
 }
 
-// Chains, TSO and VLAN insertion by the queue's known plan, with the header in the first segment.
+// A run, as SENDs that inline as the settings say: short frames whole, and the minimum of others.
 template <class Isa>
-class ChainLoop {
-public:
-    explicit ChainLoop(TxQueue& queue)
-        : queue_(queue),
-          known_(queue.habits.known),
-          stretch_(queue.ring),
-          starts_(queue.keys.last, UINT16_MAX) {}
+uint32_t send_inlined_singles(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
+    TxQueue& queue = *owner;
+    Stretch stretch(queue.ring);
+    count = std::min({count, kLongestRun, queue.held.room()});
+    const SafeStarts starts(queue.keys.last, queue.habits.longest_frame);
+    SortedRun sorted(queue);
+    PlainCheck plain;
+    uint32_t bytes = 0;
 
-    static uint32_t send(TxQueue* queue, rte_mbuf** packets, uint32_t count) {
-        ChainLoop loop(*queue);
-        size_t next = 0;
-        while (next != count && loop.append(*packets[next])) ++next;
-        if (next != 0) loop.commit(*packets[0], next);
-        return next;
-    }
+    size_t next = 0;
+    for (; next != count && continues_run(queue.habits, *packets[next]); ++next) {
+        rte_mbuf& packet = *packets[next];
+        const uintptr_t address = data_address(packet);
+        const size_t length = packet.data_len;
+        const bool whole = length <= queue.settings.send_inline;
+        const size_t inlined = whole ? length : queue.settings.min_inline;
+        const size_t units = 1 + ethernet_units(inlined) + (whole ? 0 : 1);
+        if (units > kMaxWqeUnits || units * kUnitBytes > stretch.room_bytes()) break;
+        if (!whole &&
+            (!starts.include(address) || (inlined != 0 && ends_with_tag(address, kFrameOverhead))))
+            break;
+        plain.note(packet, queue.held.pool);
+        bytes += length;
+        sorted.add(&packet, whole);
 
-private:
-    bool append(rte_mbuf& packet) {
-        const size_t segments = packet.nb_segs;
-        const size_t inlined = known_.inlined;
-        uintptr_t address = data_address(packet);
-        if (!known_.suits(packet, packet.pkt_len) || packet.pkt_len < known_.shortest_by_pointer ||
-            segments - 1 >= kMaxSegments || held_ + segments > held_limit_ ||
-            packet.data_len < inlined ||
-            known_.header_bytes + segments * kUnitBytes > stretch_.room_bytes() ||
-            (known_.inlines_l2_only && ends_with_tag(address, inlined))) [[unlikely]] {
-            return false;
-        }
-
-        std::byte* frame = stretch_.body() + kInlineHeaderOffset;
-        store_at(stretch_.body(), known_.ethernet);
-        if (inlined != 0) {
-            copy_short<Isa::kVectorBytes>(frame + known_.plan.tag_length,
+        std::byte* at = write_ethernet(stretch.body(), queue.habits.kind.offloads, inlined);
+        if (inlined != 0)
+            copy_short<Isa::kVectorBytes>(stretch.body() + kInlineHeaderOffset,
                                           reinterpret_cast<void*>(address), inlined);
-            if (known_.plan.tag_length != 0) insert_tag(frame, packet.vlan_tci);
-        }
-
-        std::byte* at = stretch_.body() - sizeof(ControlSegment) + known_.header_bytes;
-        const Be32 lkey = queue_.keys.last.lkey;
-        uint32_t length = packet.data_len;
-        if (length != inlined) {
-            if (!starts_.include(address)) return false;
-            at = write_pointer(at, address + inlined, length - inlined, lkey);
-        }
-        PlainCheck plain;
-        plain.note_head(packet, pool_);
-        held_[0] = &packet;
-        rte_mbuf* segment = packet.next;
-        for (size_t i = 1; i != segments; ++i, segment = segment->next) {
-            if (segment == nullptr) return false;
-            const uint32_t part = segment->data_len;
-            address = data_address(*segment);
-            if (part == 0 || !starts_.include(address)) return false;
-            plain.note(*segment, pool_);
-            length += part;
-            held_[i] = segment;
-            at = write_pointer(at, address, part, lkey);
-        }
-        if (segment != nullptr || length != packet.pkt_len) return false;
-
-        stretch_.append(at, known_.opcode);
-        held_ += segments;
-        frames_ += known_.plan.frames_of(length);
-        payload_ += length - inlined;
-        irregular_ |= plain.failed();
-        if (!irregular_) packet.nb_segs = 1;
-        return true;
+        if (!whole)
+            at = write_pointer(at, address + inlined, length - inlined, queue.keys.last.lkey);
+        stretch.append(at, WqeOpcode::kSend);
     }
-
-    void commit(const rte_mbuf& sample, uint32_t packets) {
-        stretch_.commit(queue_.ring);
-        const uint32_t segments = held_ - queue_.held.open();
-        queue_.hold(segments,
-                    irregular_            ? Upkeep::kFull
-                    : segments == packets ? Upkeep::kNone
-                                          : Upkeep::kUnlink,
-                    sample);
-        queue_.count_sent(frames_, frames_ * (known_.inlined + known_.plan.tag_length) + payload_);
-    }
-
-    TxQueue& queue_;
-    const KnownPlan& known_;
-    Stretch stretch_;
-    const SafeStarts starts_;
-    const rte_mempool* const pool_ = queue_.held.pool;
-    rte_mbuf** held_ = queue_.held.open();
-    rte_mbuf** const held_limit_ = held_ + queue_.held.room_in_line();
-    uint64_t frames_ = 0;
-    uint64_t payload_ = 0;
-    bool irregular_ = false;
-};
+    if (next == 0) return 0;
+    stretch.commit(queue.ring);
+    queue.count_sent(next, bytes);
+    sorted.finish<Isa>(!plain.failed(), *packets[0]);
+    return next;
+}
 
 }  // namespace strider

@@ -80,10 +80,16 @@ int free_sent_packets(void* opaque, uint32_t most) {
         }
     }
 
+    // The segments of a chain may have been unlinked already, but its head still has its length.
     uint32_t packets = 0;
     uint32_t until = held.freed;
-    for (; until != held.finished && (most == 0 || packets < most); ++until) {
-        if ((*held.slot(until))->next == nullptr) ++packets;
+    for (; until != held.finished && (most == 0 || packets < most); ++packets) {
+        const rte_mbuf* segment = *held.slot(until++);
+        int64_t rest = int64_t{segment->pkt_len} - segment->data_len;
+        while (until != held.finished && (rest > 0 || segment->next != nullptr)) {
+            segment = *held.slot(until++);
+            rest -= segment->data_len;
+        }
     }
     held.free_until(until);
     if (!healthy) queue.gate.hand_over();
