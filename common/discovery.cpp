@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/discovery.h"
 
+#include <arpa/inet.h>
 #include <net/if.h>
 #include <strings.h>
 
@@ -10,6 +11,8 @@
 #include <fstream>
 #include <functional>
 #include <span>
+
+#include "common/netdev.h"
 
 namespace strider {
 namespace {
@@ -48,12 +51,26 @@ bool is_representor(const fs::path& netdev) {
     return read_value<std::string>(netdev / "phys_port_name", "").find("pf") != std::string::npos;
 }
 
+// In sysfs an IPoIB child interface is not under its device, so only its address tells its port.
+void add_children(std::vector<fs::path>& netdevs, const fs::path& port_folder) {
+    if (read_value<std::string>(port_folder / "link_layer", "") != "InfiniBand") return;
+    const auto text = read_value<std::string>(port_folder / "gids/0", "");
+    IpAddress gid{AF_INET6};
+    if (inet_pton(AF_INET6, text.c_str(), gid.bytes.data()) != 1) return;
+    for (const std::string& name : ipoib_children(gid)) {
+        const auto same = [&](const fs::path& netdev) { return netdev.filename() == name; };
+        if (std::none_of(netdevs.begin(), netdevs.end(), same))
+            netdevs.push_back(fs::path("/sys/class/net") / name);
+    }
+}
+
 // The port's own interface comes first: its IPoIB children were made later.
-std::vector<fs::path> netdevs_of(const fs::path& device, unsigned port) {
+std::vector<fs::path> netdevs_of(const fs::path& device, const fs::path& ports, unsigned port) {
     std::vector<fs::path> netdevs = entries_of(device / "net");
     std::erase_if(netdevs, [&](const fs::path& netdev) {
         return read_value(netdev / "dev_port", 0U) + 1 != port;
     });
+    add_children(netdevs, ports / std::to_string(port));
     const auto rank = [](const fs::path& netdev) {
         return std::pair(is_representor(netdev), if_nametoindex(netdev.filename().c_str()));
     };
@@ -74,8 +91,9 @@ std::vector<Candidate> list_candidates() {
     for (ibv_device* device : devices.all()) {
         std::error_code missing;
         const fs::path folder = fs::canonical(fs::path(device->ibdev_path) / "device", missing);
-        const size_t ports = entries_of(fs::path(device->ibdev_path) / "ports").size();
-        for (unsigned port = 1; port <= std::min<size_t>(ports, UINT8_MAX); ++port) {
+        const fs::path ports = fs::path(device->ibdev_path) / "ports";
+        const size_t count = std::min<size_t>(entries_of(ports).size(), UINT8_MAX);
+        for (unsigned port = 1; port <= count; ++port) {
             const PortLocation location{.ibdev = device->name,
                                         .kernel_index = ibv_get_device_index(device),
                                         .pci = folder.filename(),
@@ -83,7 +101,7 @@ std::vector<Candidate> list_candidates() {
                                         .numa_node = read_value(folder / "numa_node", -1),
                                         .port = uint8_t(port)};
             Candidate candidate{location, is_mlx5(device, folder)};
-            const std::vector<fs::path> netdevs = netdevs_of(folder, port);
+            const std::vector<fs::path> netdevs = netdevs_of(folder, ports, port);
             if (netdevs.empty()) candidates.push_back(candidate);
             for (const fs::path& netdev : netdevs) {
                 candidate.location.netdev = netdev.filename();

@@ -6,9 +6,11 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "common/error.h"
+#include "common/ipoib_address.h"
 #include "common/netlink.h"
 
 namespace strider {
@@ -125,6 +127,25 @@ void Netdev::control(unsigned long command, ifreq& request, const std::string& a
         const int error = errno;
         fail_to(action + " on " + current, error);
     }
+}
+
+std::vector<std::string> ipoib_children(const IpAddress& port_gid) {
+    constexpr size_t kGuidBytes = 8;  // the end of both a GID and a hardware address
+    std::vector<std::string> names;
+    RouteRequest request(RTM_GETLINK, NLM_F_DUMP);
+    request.header<ifinfomsg>();
+    request.send("list the interfaces", [&](const nlmsghdr& reply) {
+        const auto field = [&](uint16_t type) {
+            return find_attribute(reply, sizeof(ifinfomsg), type);
+        };
+        const std::vector<uint8_t> address = bytes_of(field(IFLA_ADDRESS));
+        if (field(IFLA_LINK) != nullptr && address.size() == HardwareAddress::kBytes &&
+            std::equal(address.end() - kGuidBytes, address.end(),
+                       port_gid.bytes.end() - kGuidBytes)) {
+            names.emplace_back(mnl_attr_get_str(field(IFLA_IFNAME)));
+        }
+    });
+    return names;
 }
 
 }  // namespace strider

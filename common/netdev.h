@@ -61,4 +61,7 @@ private:
     UniqueFd socket_;
 };
 
+// The names of the IPoIB child interfaces of the port with this GID.
+std::vector<std::string> ipoib_children(const IpAddress& port_gid);
+
 }  // namespace strider

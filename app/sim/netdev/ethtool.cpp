@@ -37,8 +37,24 @@ Statistics statistics_of(const Port& port) {
     return statistics;
 }
 
-int get_driver_info(const Port& port, ethtool_drvinfo& info) {
-    info = {.cmd = ETHTOOL_GDRVINFO, .n_stats = static_cast<uint32_t>(statistics_of(port).size())};
+// An IPoIB child interface has few commands, and its parent has none for pause or the module.
+bool has_command(const Interface& interface, uint32_t command) {
+    if (!interface.port.infiniband() || command == ETHTOOL_GDRVINFO || command == ETHTOOL_GLINK)
+        return true;
+    const bool child = interface.netdev.index != interface.port.netdevs[0].index;
+    return !child && (command == ETHTOOL_GLINKSETTINGS || command == ETHTOOL_GSSET_INFO ||
+                      command == ETHTOOL_GSTRINGS || command == ETHTOOL_GSTATS);
+}
+
+bool needs_net_admin(uint32_t command) {
+    return command == ETHTOOL_SPAUSEPARAM || command == ETHTOOL_GMODULEINFO ||
+           command == ETHTOOL_GMODULEEEPROM;
+}
+
+int get_driver_info(const Interface& interface, ethtool_drvinfo& info) {
+    const Port& port = interface.port;
+    info = {.cmd = ETHTOOL_GDRVINFO};
+    if (has_command(interface, ETHTOOL_GSTATS)) info.n_stats = statistics_of(port).size();
     const auto fill = [](std::span<char> field, std::string_view text) {
         text.copy(field.data(), field.size() - 1);
     };
@@ -74,12 +90,10 @@ int get_link_settings(const Interface& interface, ethtool_link_settings& setting
 
 int pause_parameters(const Interface& interface, ethtool_pauseparam& pause) {
     Netdev& netdev = interface.netdev;
-    if (interface.port.infiniband()) return -EOPNOTSUPP;
     if (pause.cmd == ETHTOOL_GPAUSEPARAM) {
         pause = {ETHTOOL_GPAUSEPARAM, 0, netdev.pause_rx, netdev.pause_tx};
         return 0;
     }
-    if (!interface.may_change()) return -EPERM;
     if (interface.port.settings.vf) return -EOPNOTSUPP;
     if (pause.autoneg != 0) return -EINVAL;
     netdev.pause_rx = pause.rx_pause != 0;
@@ -127,9 +141,12 @@ int get_module_eeprom(ethtool_eeprom& eeprom) {
 int ethtool_ioctl(const Interface& interface, void* command) {
     if (command == nullptr) return -EFAULT;
     const Port& port = interface.port;
-    switch (*static_cast<const uint32_t*>(command)) {
+    const uint32_t number = *static_cast<const uint32_t*>(command);
+    if (needs_net_admin(number) && !interface.may_change()) return -EPERM;
+    if (!has_command(interface, number)) return -EOPNOTSUPP;
+    switch (number) {
         case ETHTOOL_GDRVINFO:
-            return get_driver_info(port, *static_cast<ethtool_drvinfo*>(command));
+            return get_driver_info(interface, *static_cast<ethtool_drvinfo*>(command));
         case ETHTOOL_GLINK:
             static_cast<ethtool_value*>(command)->data = interface.running();
             return 0;

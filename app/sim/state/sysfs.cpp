@@ -51,6 +51,7 @@ public:
           sys_(state.folder() + "/sys"),
           nodes_(state.folder() + "/dev/infiniband"),
           function_(sys_ / "devices/pci0000:00" / port.pci_address()),
+          virtual_(sys_ / "devices/virtual" / port.pci_address()),
           device_(function_ / "infiniband" / port.kernel_name.view()) {}
 
     void add_function() const {
@@ -88,7 +89,7 @@ public:
         for (const Netdev& netdev : port_.netdevs) add_netdev(netdev);
         refresh();
         const dev_t node = port_.node_number();
-        add_to_class("infiniband_verbs", port_.node_name(),
+        add_to_class(function_ / "infiniband_verbs" / port_.node_name(),
                      {{"ibdev", port_.kernel_name.c_str()},
                       {"dev", fmt::format("{}:{}", major(node), minor(node))},
                       {"abi_version", "1"}});
@@ -100,12 +101,13 @@ public:
 
     void remove_devices() const {
         fs::remove(nodes_ / port_.node_name());
-        for (const char* kind : {"infiniband_verbs", "infiniband", "net"}) {
+        for (const fs::path& folder : {function_ / "infiniband_verbs", function_ / "infiniband",
+                                       function_ / "net", virtual_ / "net"}) {
             std::error_code absent;
-            for (const fs::path& member : fs::directory_iterator(function_ / kind, absent)) {
-                fs::remove(sys_ / "class" / kind / member.filename());
+            for (const fs::path& member : fs::directory_iterator(folder, absent)) {
+                fs::remove(sys_ / "class" / folder.filename() / member.filename());
             }
-            fs::remove_all(function_ / kind);
+            fs::remove_all(folder);
         }
     }
 
@@ -120,7 +122,7 @@ public:
         for (const Netdev& netdev : port_.netdevs) {
             const bool running = link_up && (netdev.flags & IFF_UP) != 0;
             write_attributes(
-                function_ / "net" / netdev.name.view(),
+                folder_of(netdev),
                 {{"address", fmt::format("{:02x}", fmt::join(port_.hardware_address(netdev), ":"))},
                  {"mtu", std::to_string(netdev.mtu)},
                  {"flags", fmt::format("{:#x}", netdev.flags)},
@@ -130,23 +132,30 @@ public:
     }
 
 private:
-    void add_to_class(const char* kind, std::string_view name, Attributes attributes) const {
-        const fs::path folder = function_ / kind / name;
+    // The kernel gives an IPoIB child interface no parent device.
+    [[nodiscard]] fs::path folder_of(const Netdev& netdev) const {
+        return (netdev.index == port_.netdevs[0].index ? function_ : virtual_) / "net" /
+               netdev.name.view();
+    }
+
+    // `folder` is PARENT/CLASS/NAME.
+    void add_to_class(const fs::path& folder, Attributes attributes) const {
+        const fs::path kind = folder.parent_path();
         create_attributes(folder, attributes);
-        create_link(folder / "device", "../../../" + port_.pci_address());
-        create_link(sys_ / "class" / kind / name, folder);
+        if (kind.parent_path() == function_)
+            create_link(folder / "device", "../../../" + port_.pci_address());
+        create_link(sys_ / "class" / kind.filename() / folder.filename(), folder);
     }
 
     void add_rdma_device() const {
         const Gid gid = port_.gid();
         const std::string guid = in_groups_of_four(std::span(gid).last(8));
-        add_to_class("infiniband", port_.kernel_name.view(),
-                     {{"node_type", "1: CA"},
-                      {"node_guid", guid},
-                      {"sys_image_guid", guid},
-                      {"fw_ver", std::string(firmware_version(port_.settings))},
-                      {"hca_type", fmt::format("MT{}", pci_device_id(port_.settings))},
-                      {"board_id", "MT_0000000011"}});
+        add_to_class(device_, {{"node_type", "1: CA"},
+                               {"node_guid", guid},
+                               {"sys_image_guid", guid},
+                               {"fw_ver", std::string(firmware_version(port_.settings))},
+                               {"hca_type", fmt::format("MT{}", pci_device_id(port_.settings))},
+                               {"board_id", "MT_0000000011"}});
         const fs::path folder = device_ / "ports/1";
         create_attributes(folder, {{"link_layer", port_.infiniband() ? "InfiniBand" : "Ethernet"},
                                    {"rate", "100 Gb/sec (4X EDR)"}});
@@ -165,16 +174,15 @@ private:
     void add_netdev(const Netdev& netdev) const {
         const Netdev& parent = port_.netdevs[0];
         const std::vector<uint8_t> broadcast = port_.broadcast_address(netdev);
-        add_to_class("net", netdev.name.view(),
-                     {{"dev_port", "0"},
-                      {"dev_id", "0x0"},
-                      {"ifindex", std::to_string(netdev.index)},
-                      {"iflink", std::to_string(parent.index)},
-                      {"type", std::to_string(port_.hardware_type())},
-                      {"addr_len", std::to_string(broadcast.size())},
-                      {"broadcast", fmt::format("{:02x}", fmt::join(broadcast, ":"))},
-                      {"speed", std::to_string(kLinkMegabits)}});
-        const fs::path folder = function_ / "net" / netdev.name.view();
+        const fs::path folder = folder_of(netdev);
+        add_to_class(folder, {{"dev_port", "0"},
+                              {"dev_id", "0x0"},
+                              {"ifindex", std::to_string(netdev.index)},
+                              {"iflink", std::to_string(parent.index)},
+                              {"type", std::to_string(port_.hardware_type())},
+                              {"addr_len", std::to_string(broadcast.size())},
+                              {"broadcast", fmt::format("{:02x}", fmt::join(broadcast, ":"))},
+                              {"speed", std::to_string(kLinkMegabits)}});
         if (port_.infiniband()) {
             write_attributes(folder,
                              {{"pkey", fmt::format("{:#06x}", netdev.pkey)}, {"mode", "datagram"}});
@@ -189,7 +197,7 @@ private:
 
     const State& state_;
     const Port& port_;
-    fs::path sys_, nodes_, function_, device_;
+    fs::path sys_, nodes_, function_, virtual_, device_;
 };
 
 }  // namespace

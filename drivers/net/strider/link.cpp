@@ -3,6 +3,7 @@
 
 #include <linux/ethtool.h>
 
+#include <bit>
 #include <cstring>
 
 #include "drivers/net/strider/events.h"
@@ -52,6 +53,22 @@ LinkSettings read_link_settings(const Netdev& netdev) {
     }
     settings.possible_speeds |= rte_eth_speed_bitflag(settings.megabits, RTE_ETH_LINK_FULL_DUPLEX);
     return settings;
+}
+
+// An IPoIB child interface has no link settings in ethtool, so the port is asked.
+LinkSettings read_infiniband_settings(const Port& port) {
+    // Width and speed each have one bit set. These are in the order of the bits.
+    constexpr std::array<uint32_t, 5> kLanes{1, 4, 8, 12, 2};
+    constexpr std::array<uint32_t, 8> kLaneMegabits{2'500,  5'000,  10'000, 10'000,
+                                                    14'000, 25'000, 50'000, 100'000};
+    ibv_port_attr link{};
+    check(ibv_query_port(port.context(), port.number(), &link), "query the port");
+    const size_t width = std::countr_zero(link.active_width);
+    const size_t speed = std::countr_zero(link.active_speed);
+    const uint32_t megabits = width < kLanes.size() && speed < kLaneMegabits.size()
+                                  ? kLanes[width] * kLaneMegabits[speed]
+                                  : RTE_ETH_SPEED_NUM_UNKNOWN;
+    return {megabits, false, rte_eth_speed_bitflag(megabits, RTE_ETH_LINK_FULL_DUPLEX)};
 }
 
 // Applications poll this from their fast path, so it waits for no lock unless they say that it may.
@@ -117,7 +134,9 @@ void refresh_link(Port& port) {
     rte_eth_link link{};
     link.link_duplex = RTE_ETH_LINK_FULL_DUPLEX;
     if (!port.shared().removed) {
-        const LinkSettings settings = read_link_settings(port.netdev());
+        const LinkSettings settings = port.capabilities().infiniband
+                                          ? read_infiniband_settings(port)
+                                          : read_link_settings(port.netdev());
         port.shared().link_speeds |= settings.possible_speeds;
         link.link_autoneg = settings.negotiated;
         link.link_status = port.netdev().state().running;

@@ -322,6 +322,9 @@ TEST_F(Ipoib, DevargsStandInForTheKernel) {
 TEST_F(Ipoib, AChildInterfaceSendsInItsPartition) {
     TestPort& port = start_ib("iface=ib0.8001", "child=0x8001");
     EXPECT_EQ(mac_of(port), (Mac{2, 0, 1, 0x48, 0, 1}));
+    rte_eth_link link{};
+    REQUIRE(rte_eth_link_get(port.id, &link));
+    EXPECT_EQ(link.link_speed, RTE_ETH_SPEED_NUM_100G);
     port.send({outbound_frame(), outbound_frame({.to = kBroadcastMac})});
     const Datagrams sent = take_datagrams(port);
     ASSERT_EQ(sent.size(), 2U);
