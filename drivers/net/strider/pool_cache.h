@@ -35,12 +35,18 @@ public:
             return overflow(pool_, mbufs, count);
         rte_mbuf** to = top();
         cache_->len += count;
-        if (count == 1) {
-            *to = *mbufs;
-        } else {
-            copy_short<kVectorBytes>(reinterpret_cast<std::byte*>(to), mbufs,
-                                     count * sizeof(void*));
+        constexpr size_t kLine = 8;
+        if (count < kLine) {
+            for (size_t i = 0; i < kLine && i < count; ++i) to[i] = mbufs[i];
+            return;
         }
+        const auto copy_line = [&](size_t at) {
+            copy_short<kVectorBytes>(reinterpret_cast<std::byte*>(to + at), mbufs + at,
+                                     kLine * sizeof(void*));
+        };
+        const size_t last = count - kLine;
+        for (size_t at = 0; at < last; at += kLine) copy_line(at);
+        copy_line(last);
     }
 
 private:
