@@ -33,6 +33,12 @@ sockaddr_storage source_for(const Netdev& netdev, const std::optional<IpAddress>
          name.c_str(), kind, name.c_str());
 }
 
+sockaddr_ib socket_address_of(const Gid& group) {
+    sockaddr_ib address{.sib_family = AF_IB};
+    std::memcpy(&address.sib_addr, group.data(), group.size());
+    return address;
+}
+
 sockaddr* as_generic(auto& address) {
     return reinterpret_cast<sockaddr*>(&address);
 }
@@ -88,8 +94,7 @@ PathLookup::PathLookup(LookupChannel& channel, const Netdev& netdev, const Gid& 
     sockaddr_storage from = source_for(netdev, std::nullopt);
     check(rdma_bind_addr(id_.get(), as_generic(from)), action_.c_str());
 
-    sockaddr_ib address{.sib_family = AF_IB};
-    std::memcpy(&address.sib_addr, group.data(), group.size());
+    sockaddr_ib address = socket_address_of(group);
     const bool broadcast = group == HardwareAddress::of(netdev.state().broadcast.data()).gid;
     rdma_cm_join_mc_attr_ex join{
         .comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
@@ -97,6 +102,14 @@ PathLookup::PathLookup(LookupChannel& channel, const Netdev& netdev, const Gid& 
             broadcast ? RDMA_MC_JOIN_FLAG_FULLMEMBER : RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER,
         .addr = as_generic(address)};
     check(rdma_join_multicast_ex(id_.get(), &join, nullptr), action_.c_str());
+    joined_ = group;
+}
+
+// rdma_destroy_id() leaves the group too, but does not free librdmacm's record of it.
+PathLookup::~PathLookup() {
+    if (!joined_) return;
+    sockaddr_ib address = socket_address_of(*joined_);
+    rdma_leave_multicast(id_.get(), as_generic(address));
 }
 
 void PathLookup::on_event(const rdma_cm_event& event) {

@@ -47,6 +47,7 @@ public:
     PathLookup(LookupChannel& channel, const Netdev& netdev, const Gid& group);
     PathLookup(const PathLookup&) = delete;
     PathLookup& operator=(const PathLookup&) = delete;
+    ~PathLookup();
 
     bool pending() const { return !path_ && !failure_; }
     const std::optional<Path>& path() const { return path_; }
@@ -62,6 +63,7 @@ private:
     const Netdev& netdev_;
     const std::string action_;  // for messages
     IpAddress peer_{};
+    std::optional<Gid> joined_;
     Handle<rdma_cm_id, rdma_destroy_id> id_;
     std::optional<Path> path_;
     std::optional<Error> failure_;
