@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The receive burst: runs of completions become mbufs, then the rings are given back to the NIC.
+#include "drivers/net/strider/ipoib/receive.h"
 #include "drivers/net/strider/rx/queue.h"
 
 #ifdef __x86_64__
-#include "drivers/net/strider/ipoib/receive.h"
 #include "drivers/net/strider/rx/avx2_loops.h"
 #endif
 
