@@ -6,13 +6,21 @@
 namespace strider {
 namespace {
 
+// 0 past the end. rte_pktmbuf_read() would run off a chain that is shorter than it claims.
+uint8_t byte_at(const rte_mbuf& packet, uint32_t offset) {
+    for (const rte_mbuf* segment = &packet; segment != nullptr; segment = segment->next) {
+        if (offset < segment->data_len) return *rte_pktmbuf_mtod_offset(segment, uint8_t*, offset);
+        offset -= segment->data_len;
+    }
+    return 0;
+}
+
 // With every VLAN tag, as far as any WQE has room for them.
 uint32_t link_header_length(const rte_mbuf& packet) {
     uint32_t length = kShortestFrame;
     for (; length + 2 * RTE_VLAN_HLEN <= kMaxTsoHeader; length += RTE_VLAN_HLEN) {
-        Be16 copy;
-        const void* type = rte_pktmbuf_read(&packet, length - sizeof copy, sizeof copy, &copy);
-        if (type == nullptr || !is_vlan_tag(load_from<Be16>(type))) break;
+        const uint16_t type = byte_at(packet, length - 2) << 8 | byte_at(packet, length - 1);
+        if (!is_vlan_tag(Be16::of(type))) break;
     }
     return length;
 }
