@@ -26,7 +26,10 @@ std::vector<Field> splittable_fields(const Match& match, bool ethernet) {
 }  // namespace
 
 std::vector<Slot> FlowTable::unused_shape(const Slot& slot) const {
-    if (!shapes_in_use_.contains(slot)) return {slot};
+    const auto is_free = [&](const Slot& part) {
+        return !shapes_in_use_.contains(place_in_kernel(device_, part));
+    };
+    if (is_free(slot)) return {slot};
     for (const Field field : splittable_fields(slot.match, device_.ethernet)) {
         for (uint16_t offset = field.offset; offset < field.offset + field.width; ++offset) {
             const Field bit{offset, 1};
@@ -34,8 +37,7 @@ std::vector<Slot> FlowTable::unused_shape(const Slot& slot) const {
             std::vector<Slot> halves{slot, slot};
             halves[0].match.add(bit, 0);
             halves[1].match.add(bit, 1);
-            if (!shapes_in_use_.contains(halves[0]) && !shapes_in_use_.contains(halves[1]))
-                return halves;
+            if (is_free(halves[0]) && is_free(halves[1])) return halves;
         }
     }
     // The match leaves no bit open. Old and new merge for a moment, which loses nothing.
@@ -47,8 +49,9 @@ void FlowTable::build(Entry& entry, const Slot& slot) {
     entry.flows.reserve(shape.size());
     for (const Slot& part : shape) {
         NicFlow flow(device_, part, entry.action);
-        ++shapes_in_use_[part];
-        entry.flows.emplace_back(part, std::move(flow));
+        const Slot place = place_in_kernel(device_, part);
+        ++shapes_in_use_[place];
+        entry.flows.emplace_back(place, std::move(flow));
     }
 }
 

@@ -32,7 +32,7 @@ public:
 private:
     struct Entry {
         Action action;
-        std::vector<std::pair<Slot, NicFlow>> flows;
+        std::vector<std::pair<Slot, NicFlow>> flows;  // each with its place_in_kernel()
     };
 
     std::vector<Slot> unused_shape(const Slot& slot) const;

@@ -12,6 +12,13 @@ namespace {
 
 constexpr const char* kCreateFlow = "create a steering rule";
 
+// On InfiniBand, whether a match is for a group that its IPv4 destination does not name.
+bool implies_group(const Match& match) {
+    return match.is(field::kGroupBit, 1) || match.is(field::kIpv6GroupByte, 0xff) ||
+           (match.ip_version(Headers::kOuter) == 4 &&
+            match.is(field::kIpv4Destination, INADDR_BROADCAST));
+}
+
 // An ibv_flow_attr and the specs that follow it.
 class SpecList {
 public:
@@ -25,9 +32,7 @@ public:
             // empty one, which the next overwrites, keeps the rule at its priority.
             if (match_.is(field::kGroupBit, 1)) append(IBV_FLOW_SPEC_ETH, ibv_flow_spec_eth{});
             ethernet(Headers::kOuter, true);
-        } else if (match_.is(field::kGroupBit, 1) || match_.is(field::kIpv6GroupByte, 0xff) ||
-                   (match_.ip_version(Headers::kOuter) == 4 &&
-                    match_.is(field::kIpv4Destination, INADDR_BROADCAST))) {
+        } else if (implies_group(match_)) {
             // The other way round: only a rule whose first spec names an IPv4 group is free of the
             // netdev's QPN, which no group's packets carry. The next spec overwrites this one too.
             const uint32_t group = htobe32(INADDR_UNSPEC_GROUP);
@@ -188,6 +193,15 @@ void NicFlow::create_with_matcher(const FlowDevice& device, const Slot& slot,
     const size_t count = action.tag != kNoTag ? 2 : 1;
     flow_.reset(
         created(mlx5dv_create_flow(matcher_.get(), value.get(), count, actions), kCreateFlow));
+}
+
+Slot place_in_kernel(const FlowDevice& device, Slot slot) {
+    const bool ipv4_group = slot.match.ip_version(Headers::kOuter) == 4 &&
+                            IN_MULTICAST(slot.match.value(field::kIpv4Destination));
+    if (device.ethernet || !(ipv4_group || implies_group(slot.match))) return slot;
+    slot.priority = kMaxPriorities;
+    slot.match.add(field::kGroupBit, 1);
+    return slot;
 }
 
 const char* field_beyond_specs(const Match& match) {

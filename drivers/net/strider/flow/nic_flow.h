@@ -52,6 +52,9 @@ private:
     FlowHandle flow_;
 };
 
+// Equal for flows that the kernel would merge. On InfiniBand all rules for groups share one table.
+Slot place_in_kernel(const FlowDevice& device, Slot slot);
+
 // Names a field of the match that only a matcher has, or gives null.
 const char* field_beyond_specs(const Match& match);
 
