@@ -125,6 +125,7 @@ TEST_P(EverySetting, ABadPacketIsRefusedByPrepareAndDroppedByTheBurst) {
         {"length", EINVAL, {.frame = {.length = 1515}, .vlan = 1}, [](rte_mbuf&) {}},
         {"length", EINVAL, {}, [](rte_mbuf& m) { ++m.pkt_len; }, {30}},
         {"length", EINVAL, {}, [](rte_mbuf& m) { m.pkt_len = 20; }, {30}},
+        {"length", EINVAL, {}, [](rte_mbuf& m) { m.data_len = m.next->data_len = 2; }, {30}},
         {"length", EINVAL, tso, [](rte_mbuf& m) { ++m.nb_segs; }},
         {"length", EINVAL, tso, [](rte_mbuf& m) { m.nb_segs = 2; }, {100, 100}},
         {"length", EINVAL, tso, [](rte_mbuf& m) { m.tso_segsz = 1500; }},
