@@ -45,7 +45,8 @@ private:
 template <class Item>
 class Fenced {
 public:
-    explicit Fenced(size_t count) : bytes_(RTE_ALIGN(count * sizeof(Item), kPage) + 2 * kPage) {
+    explicit Fenced(size_t count)
+        : bytes_(RTE_ALIGN(count * sizeof(std::array<Item, 1>), kPage) + 2 * kPage) {
         base_ = static_cast<char*>(mmap(nullptr, bytes_, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         mprotect(base_ + kPage, bytes_ - 2 * kPage, PROT_READ | PROT_WRITE);
         items = {reinterpret_cast<Item*>(base_ + bytes_ - kPage) - count, count};

@@ -17,7 +17,7 @@ namespace strider::test {
 namespace {
 
 constexpr uint64_t kChecksumsGood = RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-constexpr const char* kUnfriendly = "block=mixed,block_wrap=1,block_fillers=1,junk=1";
+constexpr const char* kUnfriendly = "block=mixed,block_wrap=1,block_fillers=1,junk=2";
 
 // Marks UDP to this port, or with no mark flags it.
 void add_tagging_rule(const TestPort& port, uint16_t udp_port, std::optional<uint32_t> mark) {
