@@ -45,7 +45,8 @@ struct TxQueue {
     Habits habits;
 
     CompletionRing completions;
-    Checkpoint* checkpoints;    // as many as CQEs
+    Checkpoint* checkpoints;
+    uint32_t checkpoint_mask;   // they are a power of two, and no more than the CQEs
     uint32_t requested;         // what completions.consumed will be when all are reached
     uint32_t requested_blocks;  // ring.produced at the last request
     uint32_t requested_mbufs;   // held.added then
@@ -133,7 +134,7 @@ struct TxQueue {
         const Cqe* cqe = completions.next();
         if (cqe == nullptr) return true;
         do {
-            const Checkpoint& next = checkpoints[completions.consumed & (completions.size - 1)];
+            const Checkpoint& next = checkpoints[completions.consumed & checkpoint_mask];
             if (opcode_of(cqe->op_own) != CqeOpcode::kSend || completions.consumed == requested ||
                 cqe->wqe_counter.host() != next.wqe) [[unlikely]] {
                 return false;
@@ -151,14 +152,14 @@ struct TxQueue {
     void request_completion() {
         constexpr uint32_t kKeptForErrors = 2;
         if (ring.produced == requested_blocks) return;
-        if (requested - completions.consumed + kKeptForErrors >= completions.size) [[unlikely]]
+        if (requested - completions.consumed + kKeptForErrors > checkpoint_mask) [[unlikely]]
             return;
         if (ring.produced == rung) [[unlikely]] {
             const Draft nop = ring.open_block();
             ring.close(nop, nop.body(), WqeOpcode::kNop, Report::kAlways);
         }
         ring.signal_newest();
-        checkpoints[requested++ & (completions.size - 1)] = {
+        checkpoints[requested++ & checkpoint_mask] = {
             uint16_t(ring.newest), uint16_t(ring.produced - requested_blocks), held.added};
         requested_blocks = ring.produced;
         requested_mbufs = held.added;

@@ -39,12 +39,17 @@ std::optional<uint32_t> find_wqe(const SendRing& ring, uint16_t counter) {
 
 TxQueueOwner::TxQueueOwner(Port& port, DoorbellDomain& domain, uint16_t index, uint32_t descriptors,
                            int socket)
-    : port_(port), domain_(domain), socket_(socket) {
+    : port_(port), domain_(domain) {
     const size_t slot_bytes = (descriptors + HeldMbufs::kOverhang) * sizeof(void*);
-    constexpr size_t kSlotsAt = RTE_ALIGN_CEIL(sizeof(TxQueue), RTE_CACHE_LINE_SIZE);
-    queue_ = allocate_shared<TxQueue>("a Tx queue", socket, kSlotsAt + slot_bytes);
+    const uint32_t checkpoints =
+        std::bit_ceil(descriptors / kMbufsPerCompletion + 2 * kCompletionsPerLap);
+    constexpr size_t kCheckpointsAt = RTE_ALIGN_CEIL(sizeof(TxQueue), RTE_CACHE_LINE_SIZE);
+    const size_t slots_at = kCheckpointsAt + checkpoints * sizeof(Checkpoint);
+    queue_ = allocate_shared<TxQueue>("a Tx queue", socket, slots_at + slot_bytes);
     TxQueue& queue = *queue_;
-    queue.held.slots = static_cast<rte_mbuf**>(RTE_PTR_ADD(&queue, kSlotsAt));
+    queue.checkpoints = static_cast<Checkpoint*>(RTE_PTR_ADD(&queue, kCheckpointsAt));
+    queue.checkpoint_mask = checkpoints - 1;
+    queue.held.slots = static_cast<rte_mbuf**>(RTE_PTR_ADD(&queue, slots_at));
     queue.held.size = descriptors;
     queue.settings = settings_of(port);
     queue.keys.table = &port.shared().keys;
@@ -67,18 +72,15 @@ TxQueueOwner::~TxQueueOwner() {
 void TxQueueOwner::make_objects() {
     static uint64_t serial = 0;
     TxQueue& queue = *queue_;
-    const uint32_t completions = queue.held.size / kMbufsPerCompletion + 2 * kCompletionsPerLap;
-    auto objects = std::make_unique<SendObjects>(port_, domain_,
-                                                 ring_blocks(port_, queue.held.size), completions);
-    checkpoints_ = allocate_shared<Checkpoint>("a Tx queue", socket_,
-                                               objects->raw_cq().cqe_cnt * sizeof(Checkpoint));
-    objects_ = std::move(objects);
+    // A CQ has one entry more than it is asked for.
+    objects_ = std::make_unique<SendObjects>(port_, domain_, ring_blocks(port_, queue.held.size),
+                                             queue.checkpoint_mask);
     needs_new_objects_ = false;
 
     const mlx5dv_qp& qp = objects_->raw_qp();
     queue.ring = SendRing::of(qp, objects_->qp()->qp_num);
     queue.completions = CompletionRing::of(objects_->raw_cq());
-    queue.checkpoints = checkpoints_.get();
+
     queue.requested = 0;
     queue.primary_register = static_cast<std::byte*>(qp.bf.reg);
     // Stopping a queue rings from another thread, so a shared register never has a single writer.

@@ -41,14 +41,13 @@ private:
 
     Port& port_;
     DoorbellDomain& domain_;
-    int socket_;
+
     uint32_t rate_kbps_ = 0;
     bool needs_new_objects_ = true;  // no verb repairs a CQ, or a QP that will not reset
     LogLimiter error_log_;
     LogLimiter repair_log_;
 
-    SharedPtr<TxQueue> queue_;  // followed by the slots of its held mbufs
-    SharedPtr<Checkpoint> checkpoints_;
+    SharedPtr<TxQueue> queue_;  // followed by its checkpoints and the slots of its held mbufs
     std::unique_ptr<SendObjects> objects_;
 };
 
