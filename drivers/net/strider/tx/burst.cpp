@@ -55,9 +55,16 @@ uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
     return taken;
 }
 
+// Knowing the count spares a lone packet every loop, and the stack frame that vectors need.
+uint16_t send_lone(TxQueue* queue, rte_mbuf** packet, std::byte* doorbell_register) {
+    return send_burst<Scalar, SendStyle::kMultiPacket>(queue, packet, 1, doorbell_register);
+}
+
 template <class Isa, SendStyle kStyle>
 uint16_t through_register(TxQueue& queue, rte_mbuf** packets, uint16_t count,
                           std::byte* doorbell_register) noexcept {
+    if (kStyle == SendStyle::kMultiPacket && count == 1)
+        return Scalar::apart<send_lone>(&queue, packets, doorbell_register);
     return Isa::template apart<send_burst<Isa, kStyle>>(&queue, packets, uint32_t{count},
                                                         doorbell_register);
 }
