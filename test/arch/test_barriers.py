@@ -61,13 +61,17 @@ def test_a_cqe_is_read_after_its_owner_and_before_it_is_given_back():
     assert ordering_of("probe_publish") == ("dmb osh, load, store" if ARM else "load, store")
 
 
-@pytest.mark.parametrize("queue, barriers", [
-    ("TxQueue", [FENCE] + ["dmb oshst"] * ARM),
-    ("RxQueue", ["dmb oshld", "dmb osh", "dmb oshst"] * ARM),
-])
-def test_every_burst_function_of_the_driver_has_its_barriers(queue, barriers):
+BURSTS = {"send": (r"apart<.*send_burst<", [FENCE] + ["dmb oshst"] * ARM)}
+if ARM:
+    BURSTS["receive"] = (r"(scalar|datagram)_burst\b.*RxQueue&",
+                         ["dmb oshld", "dmb osh", "dmb oshst"])
+
+
+@pytest.mark.parametrize("direction", BURSTS)
+def test_every_burst_function_of_the_driver_has_its_barriers(direction):
+    pattern, barriers = BURSTS[direction]
     bursts = {name: code for name, code in functions_of("DRIVER").items()
-              if re.search(rf"(scalar|avx2)_burst<.*>\(strider::{queue}&[^)]*\)$", name)}
-    assert len(bursts) >= 2
+              if re.search(pattern, name) and ".cold" not in name}
+    assert len(bursts) >= 3
     for name, code in bursts.items():
         assert set(barriers) <= set(code), name
