@@ -263,6 +263,12 @@ rte_mempool* PortTest::default_pool() {
 
 }  // namespace strider::test
 
+// net_mlx5 calls this as EAL loads it, and libibverbs then parses /proc/self/smaps for every ring
+// and key. The end-to-end tests run that way; here it would take most of the time.
+extern "C" int ibv_fork_init() {
+    return 0;
+}
+
 // Arguments that GoogleTest does not take go to EAL, in place of the defaults.
 int main(int argc, char** argv) {
     testing::InitGoogleTest(&argc, argv);
