@@ -60,7 +60,7 @@ void set_environment(const std::string& folder) {
 
 }  // namespace
 
-Command::Command() {
+ChildProcess::ChildProcess() {
     sigemptyset(&awaited_);
     for (const int signal :
          {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
@@ -72,7 +72,7 @@ Command::Command() {
     sigprocmask(SIG_BLOCK, &blocked, &original_mask_);
 }
 
-int Command::run(char** arguments, const std::string& folder) const {
+int ChildProcess::run(char** arguments, const std::string& folder) const {
     set_environment(folder);
     const pid_t child = fork();
     if (child < 0) throw_errno("cannot fork");

@@ -7,10 +7,10 @@
 
 namespace strider::sim {
 
-class Command {
+class ChildProcess {
 public:
     // Blocks the signals that are for the command, so it must come before any thread.
-    Command();
+    ChildProcess();
 
     // Passes signals on until the command ends. Gives its exit status, as a shell would.
     int run(char** arguments, const std::string& folder) const;

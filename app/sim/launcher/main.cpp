@@ -104,7 +104,7 @@ void write_report(const std::string& path, const std::string& text) {
 
 int launch(const Options& options) {
     if (options.operands.empty()) throw std::runtime_error("no command to run (see --help)");
-    const Command command;
+    const ChildProcess command;
     const ScratchFolder scratch;
     Machine machine(scratch.path(), options.specs, options.seed, options.trap_uar);
     int status = 0;

@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "app/sim/device/infiniband.h"
+#include "app/sim/device/packet.h"
 
 namespace strider::sim {
 namespace {

@@ -22,7 +22,6 @@ constexpr int kNobody = -1;
 constexpr size_t kMaxNetdevs = 4;
 constexpr size_t kMaxAddresses = 8;
 constexpr size_t kMaxNeighbours = 256;
-constexpr uint32_t kIpoibHeaderBytes = 4;
 constexpr uint32_t kSmallestMtu = 68;
 constexpr uint32_t kLargestEthernetMtu = 9978;
 constexpr unsigned kLinkMegabits = 100'000;

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kLookInterval = 50ms;
+constexpr auto kDeviceLookInterval = 50ms;
 constexpr auto kLinkSettling = 2s;
 constexpr auto kLongestReset = 120s;
 
@@ -49,7 +49,7 @@ void PortEvents::on_tick() {
     port_.tick();
     const Clock::time_point now = Clock::now();
     if (now < next_look_) return;
-    next_look_ = now + kLookInterval;
+    next_look_ = now + kDeviceLookInterval;
     if (give_up_at_) {
         await_device();
     } else if (now < link_settles_) {

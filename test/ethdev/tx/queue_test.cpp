@@ -23,7 +23,7 @@ void await_recoveries(const TestPort& port, uint64_t count) {
     }));
 }
 
-rte_eth_txq_info queue_info(const TestPort& port, uint16_t queue = 0) {
+rte_eth_txq_info tx_queue_info(const TestPort& port, uint16_t queue = 0) {
     rte_eth_txq_info info;
     REQUIRE(rte_eth_tx_queue_info_get(port.id, queue, &info));
     return info;
@@ -100,7 +100,7 @@ TEST_P(TxQueueOn, AdvertisedRingSizesWork) {
     for (const uint16_t descriptors : {limits.nb_max, limits.nb_min, uint16_t{1000}}) {
         port.tx_descriptors = descriptors;
         port.start();
-        EXPECT_EQ(queue_info(port).nb_desc, std::max(64U, std::bit_ceil(unsigned{descriptors})));
+        EXPECT_EQ(tx_queue_info(port).nb_desc, std::max(64U, std::bit_ceil(unsigned{descriptors})));
         expect_sends(port, 0, 1100);
         REQUIRE(rte_eth_dev_stop(port.id));
     }
@@ -115,9 +115,9 @@ TEST_P(TxQueueOn, QueuesStopStartAndAreSetUpWhileOthersRun) {
                                   .offloads = RTE_ETH_TX_OFFLOAD_VLAN_INSERT};
     REQUIRE(rte_eth_tx_queue_setup(port.id, 1, 128, SOCKET_ID_ANY, &deferred));
     REQUIRE(rte_eth_dev_start(port.id));
-    EXPECT_EQ(queue_info(port, 1).queue_state, RTE_ETH_QUEUE_STATE_STOPPED);
-    EXPECT_EQ(queue_info(port, 1).conf.tx_deferred_start, 1);
-    EXPECT_EQ(queue_info(port, 1).conf.offloads, RTE_ETH_TX_OFFLOAD_VLAN_INSERT);
+    EXPECT_EQ(tx_queue_info(port, 1).queue_state, RTE_ETH_QUEUE_STATE_STOPPED);
+    EXPECT_EQ(tx_queue_info(port, 1).conf.tx_deferred_start, 1);
+    EXPECT_EQ(tx_queue_info(port, 1).conf.offloads, RTE_ETH_TX_OFFLOAD_VLAN_INSERT);
 
     for (int life = 0; life < 2; ++life) {
         Mbufs waiting = make_mbufs(port.pool, make_frames(3));
@@ -130,8 +130,8 @@ TEST_P(TxQueueOn, QueuesStopStartAndAreSetUpWhileOthersRun) {
     }
 
     REQUIRE(rte_eth_tx_queue_setup(port.id, 1, 256, SOCKET_ID_ANY, nullptr));
-    EXPECT_EQ(queue_info(port, 1).queue_state, RTE_ETH_QUEUE_STATE_STARTED);
-    EXPECT_EQ(queue_info(port, 1).nb_desc, 256);
+    EXPECT_EQ(tx_queue_info(port, 1).queue_state, RTE_ETH_QUEUE_STATE_STARTED);
+    EXPECT_EQ(tx_queue_info(port, 1).nb_desc, 256);
     expect_sends(port, 1);
     EXPECT_EQ(port.stats().oerrors, 0U);
 }
