@@ -8,7 +8,6 @@
 
 #include "app/sim/device/infiniband.h"
 #include "app/sim/device/packet.h"
-
 namespace strider::sim {
 namespace {
 

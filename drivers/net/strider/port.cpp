@@ -136,7 +136,7 @@ void Port::start() {
 void Port::stop() noexcept {
     started_ = false;
     data().dev_started = 0;
-    for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) (*part)->stop();
+    std::for_each(parts_.rbegin(), parts_.rend(), [](const auto& part) { part->stop(); });
 }
 
 void Port::set_mtu(uint16_t mtu) {

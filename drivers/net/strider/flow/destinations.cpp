@@ -14,7 +14,8 @@ namespace {
 // keeps `dependency` alive until then.
 template <auto Destroy, class Key, class Object>
 std::shared_ptr<Object> shared_object(std::map<Key, std::weak_ptr<Object>>& cache, const Key& key,
-                                      const auto& create, std::shared_ptr<void> dependency = {}) {
+                                      const auto& create,
+                                      const std::shared_ptr<void>& dependency = {}) {
     if (const auto found = cache.find(key); found != cache.end()) return found->second.lock();
     // All that can fail comes before the object is made, so that it is never left without an owner.
     struct Entry {
@@ -24,7 +25,7 @@ std::shared_ptr<Object> shared_object(std::map<Key, std::weak_ptr<Object>>& cach
         ~Entry() { leave_cache(); }
     };
     const auto entry = std::make_shared<Entry>();
-    entry->dependency = std::move(dependency);
+    entry->dependency = dependency;
     entry->leave_cache = [&cache, key] { cache.erase(key); };
     std::weak_ptr<Object>& cached = cache[key];
     entry->object.reset(create());

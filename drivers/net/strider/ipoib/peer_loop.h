@@ -126,10 +126,12 @@ uint32_t send_to_peers(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
     if (run.count == 0) return 0;
     const Piece* const first = pieces;
     const Piece* const end = first + run.count;
+    // NOLINTBEGIN(misc-redundant-expression): it overlooks the template arguments
     const Piece* unsent =
         queue.settings.send_inline != 0
             ? Isa::template apart<write_datagrams<Isa, true>>(&queue, first, end)
             : Isa::template apart<write_datagrams<Isa, false>>(&queue, first, end);
+    // NOLINTEND(misc-redundant-expression)
     run.count = unsent - first;
     if (run.count == 0) return 0;
     for (; unsent != end; ++unsent) run.bytes -= unsent->length;
