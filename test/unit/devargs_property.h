@@ -18,7 +18,9 @@ inline bool devargs_are_refused_or_in_range(const std::string& text) {
         };
 #define ANY_TEXT(key, meaning)
 #define IN_RANGE(key, min, max, meaning) fits(options.key, Options{}.key, min, max)&&
-        return STRIDER_DEVARGS(ANY_TEXT, IN_RANGE) true;
+        bool all_fit = true;
+        STRIDER_DEVARGS(ANY_TEXT, IN_RANGE)
+        return all_fit;
     } catch (const Error& error) {
         return error.code() > 0 && error.what()[0] != '\0';
     }
