@@ -16,7 +16,8 @@ FENCE = "dsb st" if ARM else "sfence"
 def functions_of(variable):
     """The instructions of each function of the file that the environment variable names."""
     listing = subprocess.run(
-        [os.environ["OBJDUMP"], "-dC", "--no-show-raw-insn", "--no-addresses", os.environ[variable]],
+        [os.environ["OBJDUMP"], "-dC", "--no-show-raw-insn", "--no-addresses",
+         os.environ[variable]],
         capture_output=True, text=True, check=True).stdout
     return {name: [" ".join(line.split()) for line in body.splitlines()]
             for name, body in re.findall(r"^<(.+)>:\n((?:\t.*\n)+)", listing, re.MULTILINE)}

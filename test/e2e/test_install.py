@@ -119,14 +119,14 @@ executable('plain', 'plain.c', dependencies: strider, install: true)
     (tmp_path / "app/subprojects/strider.wrap").write_text(
         f"[wrap-git]\nurl = file://{tmp_path}/origin\nrevision = HEAD\n"
         "[provide]\ndependency_names = strider\n")
-    sdk = BUILD / "dpdk-sdk"
+    sdk = BUILD / "dpdk-sdk" if (BUILD / "dpdk-sdk").exists() else os.getenv("DPDK_SDK", "")
     parts = "common drivers packaging tools meson.build meson_options.txt"
     prefix = tmp_path / "prefix"
     shell(f"""
         git init -q origin && (cd {shlex.quote(str(SOURCE))} && tar c {parts}) | tar x -C origin
         git -C origin add . && git -C origin -c user.name=test -c user.email=test commit -qm all
         meson setup build app --prefix={prefix} --libdir=lib --force-fallback-for=strider \\
-            {shlex.quote(f"-Dstrider:dpdk_sdk={sdk if sdk.exists() else os.getenv('DPDK_SDK', '')}")}
+            {shlex.quote(f"-Dstrider:dpdk_sdk={sdk}")}
         meson install -C build --destdir stage
         mv build/stage{prefix} prefix && test -z "$(find build/stage ! -type d)"
         rm -rf app build origin

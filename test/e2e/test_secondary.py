@@ -33,7 +33,7 @@ def with_mempool_drivers_of_testpmd(command):
 
 @pytest.fixture
 def runtime(monkeypatch):
-    """A private place for EAL's sockets, short enough for their names, as dumpcap takes no prefix."""
+    """A private place for EAL's sockets, since dumpcap takes no --file-prefix."""
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("RUNTIME_DIRECTORY", folder)
         yield Path(folder) / "dpdk/rte"

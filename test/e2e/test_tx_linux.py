@@ -37,7 +37,8 @@ class Host:
         self.run("ip", "link", "set", self.name, "up")
 
     def counters(self):
-        return json.loads(self.run("nstat", "--ignore", "--noupdate", "--zeros", "--json"))["kernel"]
+        report = self.run("nstat", "--ignore", "--noupdate", "--zeros", "--json")
+        return json.loads(report)["kernel"]
 
     def close(self):
         for process in self.processes:

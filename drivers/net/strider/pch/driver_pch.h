@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Precompiled, since reading these takes most of a file's build time. Files still include their own.
+// Precompiled, since reading these takes most of the build. Files still include what they use.
 #include <ethdev_driver.h>
 #include <infiniband/mlx5dv.h>
 
