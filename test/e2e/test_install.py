@@ -37,8 +37,10 @@ def forward_a_capture(sim, folder, eal=""):
     """A script for the main job. testpmd ends when its input does."""
     write_frames(folder / "in.pcap", FRAMES)
     return f"""
-        until {sim} --control control mlx5_0 report 2>/dev/null | grep -Eq '"tx_frames": ?40\\b'
-        do sleep 0.1; ((++tries < 900)) || break; done |
+        for _ in $(seq 900); do
+            {sim} --control control mlx5_0 report 2>&1 | grep -Eq '"tx_frames": ?40\\b' && break
+            sleep 0.1
+        done |
             {sim} --control control --nic in=in.pcap,out=out.pcap -- dpdk-testpmd {eal} {EAL} \\
             -- --no-flush-rx --no-mlockall --total-num-mbufs=4096
     """
@@ -120,7 +122,7 @@ executable('plain', 'plain.c', dependencies: strider, install: true)
         f"[wrap-git]\nurl = file://{tmp_path}/origin\nrevision = HEAD\n"
         "[provide]\ndependency_names = strider\n")
     sdk = BUILD / "dpdk-sdk" if (BUILD / "dpdk-sdk").exists() else os.getenv("DPDK_SDK", "")
-    parts = "common drivers packaging tools meson.build meson_options.txt"
+    parts = "app common drivers packaging tools meson.build meson_options.txt"
     prefix = tmp_path / "prefix"
     shell(f"""
         git init -q origin && (cd {shlex.quote(str(SOURCE))} && tar c {parts}) | tar x -C origin

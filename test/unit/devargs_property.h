@@ -17,7 +17,7 @@ inline bool devargs_are_refused_or_in_range(const std::string& text) {
             return value == otherwise || (min <= value && value <= max);
         };
 #define ANY_TEXT(key, meaning)
-#define IN_RANGE(key, min, max, meaning) fits(options.key, Options{}.key, min, max)&&
+#define IN_RANGE(key, min, max, meaning) all_fit &= fits(options.key, Options{}.key, min, max);
         bool all_fit = true;
         STRIDER_DEVARGS(ANY_TEXT, IN_RANGE)
         return all_fit;

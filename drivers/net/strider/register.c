@@ -18,7 +18,8 @@ static struct rte_vdev_driver strider_driver = {
 
 // What dpdk-pmdinfo.py looks for. Inside DPDK's tree, a build step would generate it.
 __attribute__((used)) static const char pmd_info[] =
-    "PMD_INFO_STRING= {\"name\": \"net_strider\", \"kmod\": \"* ib_uverbs & mlx5_core & mlx5_ib\", "
+    "PMD_INFO_STRING= {\"name\": \"net_strider\", \"pci_ids\": [], "
+    "\"kmod\": \"* ib_uverbs & mlx5_core & mlx5_ib\", "
     "\"params\": \"" STRIDER_DEVARGS(TEXT, NUMBER) "\"}";
 
 RTE_PMD_REGISTER_VDEV(net_strider, strider_driver);
