@@ -236,3 +236,9 @@ std::vector<int> Rig::events() const {
 }
 
 }  // namespace model_test
+
+// libmlx5 keeps its side of each object whose destruction fails, as it must after a removal. The
+// Rig checks the model's side itself.
+extern "C" const char* __lsan_default_suppressions() {
+    return "leak:libmlx5.so";
+}
