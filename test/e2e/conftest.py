@@ -80,7 +80,9 @@ def hugepages(root):
     try:
         if added < pages or not mounted:
             pytest.skip("cannot set hugepages aside")
-        yield ["--huge-dir", str(mount), "--file-prefix", prefix]
+        # EAL's usual address is taken under AddressSanitizer, and a random one may be taken in a
+        # secondary.
+        yield ["--base-virtaddr=0x200000000000", "--huge-dir", str(mount), "--file-prefix", prefix]
     finally:
         if mounted:
             subprocess.run(["umount", "--lazy", mount], check=True)

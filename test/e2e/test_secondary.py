@@ -41,7 +41,7 @@ def runtime(monkeypatch):
 
 @pytest.fixture
 def huge_eal(hugepages, runtime):
-    return hugepages[:2]
+    return hugepages[:hugepages.index("--file-prefix")]
 
 
 @pytest.fixture
