@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Fixtures that start the classes of harness.py, and clean up after them."""
 
+import fcntl
 import itertools
 import os
 import shutil
@@ -66,9 +67,11 @@ def hugepages(root):
     mount = Path("/tmp") / prefix
 
     def grow(count):
-        before = int(pool.read_text())
-        pool.write_text(str(max(before + count, 0)))
-        return int(pool.read_text()) - before
+        with pool.open() as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)  # suites run side by side
+            before = int(pool.read_text())
+            pool.write_text(str(max(before + count, 0)))
+            return int(pool.read_text()) - before
 
     try:
         added = grow(pages)
