@@ -160,6 +160,24 @@ TEST_F(Lifecycle, WhatIsPastALimitIsRefusedAtOnce) {
     EXPECT_EQ(port.take_sent(), make_frames(3));
 }
 
+TEST_F(Lifecycle, StartsWhileAnotherThreadMakesAndFreesPools) {
+    TestPort& port = probe();
+    port.rx_descriptors = port.tx_descriptors = 64;
+    port.start();
+    std::atomic<int> pools = 0;
+    const std::jthread churn([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); ++pools) {
+            rte_mempool_free(rte_pktmbuf_pool_create("brief", 1, 0, 0, 256, SOCKET_ID_ANY));
+        }
+    });
+    for (int starts = 0; starts < 100 || pools < 100; ++starts) {
+        REQUIRE(rte_eth_dev_stop(port.id));
+        REQUIRE(rte_eth_dev_start(port.id));
+    }
+    port.arrive(make_frames(3));
+    EXPECT_EQ(port.receive_frames(), make_frames(3));
+}
+
 using Mtu = PortTest;
 
 TEST_F(Mtu, IsTheKernelsUntilConfigureAppliesItsOwn) {

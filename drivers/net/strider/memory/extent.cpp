@@ -5,6 +5,7 @@
 #include <rte_mbuf.h>
 #include <rte_memory.h>
 #include <rte_mempool.h>
+#include <rte_tailq.h>
 
 #include <algorithm>
 
@@ -86,23 +87,16 @@ std::vector<Extent> data_extents(rte_mempool& pool) {
     return joined(std::move(chunks));
 }
 
-void for_each_pool(std::function<void(rte_mempool&)> visit) {
-    // The walk holds a lock of DPDK's, so an exception has to wait until it is over.
-    struct Walk {
-        std::function<void(rte_mempool&)> visit;
-        std::exception_ptr failure;
-    } state{std::move(visit)};
-    rte_mempool_walk(
-        [](rte_mempool* pool, void* argument) {
-            auto& walk = *static_cast<Walk*>(argument);
-            try {
-                if (!walk.failure) walk.visit(*pool);
-            } catch (...) {
-                walk.failure = std::current_exception();
-            }
-        },
-        &state);
-    if (state.failure) std::rethrow_exception(state.failure);
+// Not rte_mempool_walk(), whose lock does not hold off rte_mempool_free() in another thread.
+void for_each_pool(const std::function<void(rte_mempool&)>& visit) {
+    struct ListLock {
+        ListLock() { rte_mcfg_tailq_read_lock(); }
+        ~ListLock() { rte_mcfg_tailq_read_unlock(); }
+    } const lock;
+    const rte_tailq_entry* entry = nullptr;
+    TAILQ_FOREACH(entry, &rte_eal_tailq_lookup("RTE_MEMPOOL")->tailq_head, next) {
+        visit(*static_cast<rte_mempool*>(entry->data));
+    }
 }
 
 }  // namespace strider

@@ -37,6 +37,6 @@ bool holds_mbufs(rte_mempool& pool);
 // Where a pool keeps its objects, or the data of its mbufs if that is pinned outside them.
 std::vector<Extent> data_extents(rte_mempool& pool);
 
-void for_each_pool(std::function<void(rte_mempool&)> visit);
+void for_each_pool(const std::function<void(rte_mempool&)>& visit);
 
 }  // namespace strider
