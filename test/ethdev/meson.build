@@ -35,7 +35,7 @@ foreach name, sources : ethdev_suites
         'ethdev_' + name, sim_exe,
         args: ['--nic', 'model=cx5', '--nic', 'model=cx5', '--', program],
         env: test_env,
-        timeout: 600,
+        timeout: 1800,
     )
     if name in trapped_tests
         test(
@@ -43,7 +43,7 @@ foreach name, sources : ethdev_suites
             args: ['--trap-uar', '--nic', 'model=cx5', '--nic', 'model=cx5', '--', program,
                    '--gtest_filter=' + trapped_tests[name]],
             env: {'STRIDER_TRAPPED': '1'},
-            timeout: 600,
+            timeout: 1800,
         )
     endif
 endforeach

@@ -195,7 +195,11 @@ TEST(Send, EachThreadDomainHasARegister) {
         EXPECT_EQ(Rig::counter("uar_registers_used"), 3);
     }
     Rig rig("thread_domains=0");
-    EXPECT_EQ(error_of([&] { thread_domain(rig); }), EOPNOTSUPP);
+    // rdma-core 44 refuses, and 65 hands out the shared uncached register.
+    ibv_pd* domain = nullptr;
+    const int error = error_of([&] { domain = thread_domain(rig); });
+    EXPECT_EQ(error, domain == nullptr ? EOPNOTSUPP : 0);
+    EXPECT_EQ(rig.make_sq(16, nullptr, domain).raw.bf.size, 0);
 }
 
 TEST(Send, CountsBusTraffic) {
