@@ -3,7 +3,11 @@
 #   build/strider-sim --nic model=cx5 --nic model=cx5 -- build/test/ethdev/test_rx --gtest_filter=...
 harness_deps = [
     gtest_dep, support_dep, sim_dep, fmt_dep, rings_dep, threads_dep,
-    declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API', dependencies: strider_dep),
+    declare_dependency(
+        compile_args: '-DALLOW_EXPERIMENTAL_API',
+        link_args: '-Wl,--export-dynamic-symbol=ibv_fork_init',  # see harness.cpp
+        dependencies: strider_dep,
+    ),
 ]
 harness_lib = static_library(
     'harness', 'harness.cpp',
