@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Forwards numbered frames while faults strike at random. SOAK_PACKETS and SOAK_FAULTS set the size
-// of each run; the last fifth is calm, so that in a long run one CQ's count passes 2^24.
+// Forwards numbered frames while faults strike at random. SOAK_PACKETS, SOAK_FAULTS and SOAK_SEED
+// vary each run; the last fifth is calm, so that in a long run one CQ's count passes 2^24.
 #include <fmt/core.h>
 
 #include <atomic>
@@ -17,7 +17,7 @@ struct SoakSetting {
     unsigned seed;
 };
 
-uint64_t size_from(const char* variable, uint64_t otherwise) {
+uint64_t number_from(const char* variable, uint64_t otherwise) {
     const char* text = std::getenv(variable);
     return text != nullptr ? std::stoull(text) : otherwise;
 }
@@ -131,7 +131,7 @@ protected:
 
     static constexpr auto kReset = RTE_ETH_EVENT_INTR_RESET;
     static inline std::atomic<bool> device_is_back;
-    std::mt19937 random{GetParam().seed};
+    std::mt19937 random{number_from("SOAK_SEED", GetParam().seed)};
     TestPort* port = nullptr;
     NumberedTraffic traffic;
     uint64_t received = 0;
@@ -139,8 +139,8 @@ protected:
 };
 
 TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
-    const uint64_t packets = size_from("SOAK_PACKETS", 300'000);
-    const uint64_t faults = size_from("SOAK_FAULTS", 40);
+    const uint64_t packets = number_from("SOAK_PACKETS", 300'000);
+    const uint64_t faults = number_from("SOAK_FAULTS", 40);
     for (uint64_t fault = 1; fault <= faults && !HasFailure(); ++fault) {
         while (traffic.made < packets / 5 * 4 / faults * fault) forward_for(1);
         strike();

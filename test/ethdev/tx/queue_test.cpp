@@ -194,6 +194,22 @@ TEST_P(TxQueueOn, FatalEventsAndFailedRepairsAreSurvived) {
     expect_sends(port);
 }
 
+// The flush names only the signalled WQE of the second burst, and says nothing of the first.
+TEST_P(TxQueueOn, PacketsBeforeAFlushedWqeAreUnconfirmed) {
+    TestPort& port = start_with_offloads(probe("", GetParam()));
+    port.control("pause");
+    port.send(make_frames(7));
+    port.send(make_frames(40));
+    port.control("fail qp");
+    port.control("resume");
+    await_recoveries(port, 1);
+    EXPECT_TRUE(port.take_sent().empty());
+    EXPECT_GE(port.xstat("tx_unconfirmed"), 7U);
+    EXPECT_GE(port.xstat("tx_flushed_errors"), 1U);
+    EXPECT_EQ(port.xstat("tx_unconfirmed") + port.xstat("tx_flushed_errors"), 47U);
+    EXPECT_EQ(port.stats().opackets, port.xstat("tx_unconfirmed"));
+}
+
 TEST_P(TxQueueOn, NoCqeContentDerailsTheQueue) {
     TestPort& port = start_with_offloads(probe("", GetParam()));
     std::mt19937 random(3);

@@ -35,6 +35,27 @@ std::optional<uint32_t> find_wqe(const SendRing& ring, uint16_t counter) {
     return std::nullopt;
 }
 
+WqeSummary summary_of(const TxQueue& queue, uint32_t wqe) {
+    return WqeSummary::of(queue.ring, wqe,
+                          queue.fabric != nullptr ? kUnderlayEthernetAt : kUnitBytes);
+}
+
+struct Traffic {
+    uint64_t frames = 0;
+    uint64_t bytes = 0;
+};
+
+Traffic traffic_between(const TxQueue& queue, uint32_t first_wqe, uint32_t end) {
+    Traffic traffic;
+    for (uint32_t at = first_wqe; at != end; at = queue.ring.end_of(at)) {
+        const WqeSummary wqe = summary_of(queue, at);
+        traffic.frames += wqe.frames();
+        traffic.bytes += wqe.bytes();
+    }
+    if (queue.fabric != nullptr) traffic.bytes += traffic.frames * kFrameBytesNotSent;
+    return traffic;
+}
+
 }  // namespace
 
 TxQueueOwner::TxQueueOwner(Port& port, DoorbellDomain& domain, uint16_t index, uint32_t descriptors,
@@ -159,43 +180,50 @@ void TxQueueOwner::halt() noexcept {
     queue.requested_mbufs = queue.held.added;
 }
 
-// From a failed WQE on, packets that were counted as sent become errors. Without an error CQE there
-// is no telling how far the NIC got.
-void TxQueueOwner::account_for_unfinished() {
+// Reads and logs the CQE that ended the queue's work, if there is one.
+std::optional<TxQueueOwner::Failure> TxQueueOwner::read_failure() {
     TxQueue& queue = *queue_;
-    const SendRing& ring = queue.ring;
-    const uint32_t ethernet_at = queue.fabric != nullptr ? kUnderlayEthernetAt : kUnitBytes;
-    std::optional<uint32_t> failed;
     // An error may follow the last checkpoint, so look twice.
     const bool checkpoints_good = queue.collect_completions();
-    if (!checkpoints_good || !queue.collect_completions()) {
-        const Cqe cqe = queue.completions.at(queue.completions.consumed);
-        const uint16_t counter = cqe.wqe_counter.host();
-        if (opcode_of(cqe.op_own) == CqeOpcode::kSendError) failed = find_wqe(ring, counter);
-        if (!failed) needs_new_objects_ = true;
-        if (const bool may_log = error_log_.allows(); may_log && failed) {
-            log(Log::kWarning, port_.name(),
-                "Tx queue %u failed with syndrome 0x%02x (%s; vendor's 0x%02x) at WQE %u: %s",
-                queue.index, static_cast<unsigned>(cqe.syndrome()), meaning_of(cqe.syndrome()),
-                cqe.vendor_syndrome(), counter,
-                WqeSummary::of(ring, *failed, ethernet_at).text().c_str());
-        } else if (may_log) {
+    if (checkpoints_good && queue.collect_completions()) return std::nullopt;
+
+    const Cqe cqe = queue.completions.at(queue.completions.consumed);
+    const uint16_t counter = cqe.wqe_counter.host();
+    const std::optional<uint32_t> wqe = opcode_of(cqe.op_own) == CqeOpcode::kSendError
+                                            ? find_wqe(queue.ring, counter)
+                                            : std::nullopt;
+    if (!wqe) {
+        needs_new_objects_ = true;
+        if (error_log_.allows()) {
             log(Log::kWarning, port_.name(),
                 "Tx queue %u got a CQE that fits no request: last byte 0x%02x, WQE %u", queue.index,
                 cqe.op_own, counter);
         }
+        return std::nullopt;
     }
+    if (error_log_.allows()) {
+        log(Log::kWarning, port_.name(),
+            "Tx queue %u failed with syndrome 0x%02x (%s; vendor's 0x%02x) at WQE %u: %s",
+            queue.index, static_cast<unsigned>(cqe.syndrome()), meaning_of(cqe.syndrome()),
+            cqe.vendor_syndrome(), counter, summary_of(queue, *wqe).text().c_str());
+    }
+    // A flush is reported only for a signalled WQE, so the queue may have died before this one.
+    return Failure{*wqe, cqe.syndrome() != Syndrome::kFlushed};
+}
 
-    uint64_t frames = 0;
-    uint64_t bytes = 0;
-    for (uint32_t at = failed.value_or(ring.reclaimed); at != ring.produced; at = ring.end_of(at)) {
-        const WqeSummary wqe = WqeSummary::of(ring, at, ethernet_at);
-        frames += wqe.frames();
-        bytes += wqe.bytes();
+// From a failed WQE on, packets that were counted as sent become errors. Of those before it, only a
+// completion or the failure itself can tell that they left.
+void TxQueueOwner::account_for_unfinished() {
+    TxQueue& queue = *queue_;
+    const std::optional<Failure> failure = read_failure();
+    const uint32_t failed = failure ? failure->wqe : queue.ring.produced;
+    if (!failure || !failure->is_first) {
+        queue.counters->add(TxCounter::kUnconfirmed,
+                            traffic_between(queue, queue.ring.reclaimed, failed).frames);
     }
-    if (queue.fabric != nullptr) bytes += frames * kFrameBytesNotSent;
-    queue.counters->add(failed ? TxCounter::kFlushed : TxCounter::kUnconfirmed, frames);
-    if (failed) queue.count_sent(-frames, -bytes);
+    const Traffic lost = traffic_between(queue, failed, queue.ring.produced);
+    queue.counters->add(TxCounter::kFlushed, lost.frames);
+    queue.count_sent(-lost.frames, -lost.bytes);
 }
 
 void TxQueueOwner::on_event(const ibv_async_event& event) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "drivers/net/strider/log.h"
 #include "drivers/net/strider/shared_memory.h"
@@ -34,9 +35,15 @@ public:
     void repair_if_needed();
 
 private:
+    struct Failure {
+        uint32_t wqe;
+        bool is_first;  // so all before it were sent
+    };
+
     void make_objects();
     void make_ready();
     void halt() noexcept;
+    std::optional<Failure> read_failure();
     void account_for_unfinished();
 
     Port& port_;
