@@ -4,6 +4,7 @@ test_model = executable(
     files(
         'events_test.cpp',
         'host_test.cpp',
+        'import_test.cpp',
         'packets.cpp',
         'receive_test.cpp',
         'rig.cpp',

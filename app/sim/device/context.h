@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "app/sim/device/device.h"
 #include "app/sim/device/doorbells.h"
@@ -48,6 +49,13 @@ struct Context {
         return object;
     }
 
+    [[nodiscard]] bool allocated() const { return !async_files.empty(); }
+
+    // The device's events go to every file, and an object's only to the first.
+    [[nodiscard]] EventSource async_source(uint64_t element) const {
+        return {async_files.front(), element};
+    }
+
     void require_net_raw() const {
         if (device.settings.net_raw != 0) return;
         device.notice(34, "raw queue pairs, underlay queue pairs and flows need CAP_NET_RAW");
@@ -56,7 +64,8 @@ struct Context {
 
     Device& device;
     Doorbells doorbells;
-    std::shared_ptr<EventFile> async_events;  // null until the context is allocated
+    // Empty until the context is allocated. Each import adds one.
+    std::vector<std::shared_ptr<EventFile>> async_files;
     std::map<int, std::shared_ptr<EventFile>> channels;
     std::map<uint64_t, std::shared_ptr<Object>> objects;  // by handle, so oldest first
     uint32_t next_handle = 0;

@@ -53,9 +53,9 @@ void fail_completion_queue(const Device& device) {
 void broadcast_event(const Device& device, AsyncEvent event) {
     constexpr uint64_t kPortNumber = 1;
     for (const Context* context : device.contexts) {
-        if (context->removed || !context->async_events) continue;
-        context->async_events->post_async(event == AsyncEvent::kDeviceFatal ? 0 : kPortNumber,
-                                          event);
+        if (context->removed) continue;
+        for (const auto& file : context->async_files)
+            file->post_async(event == AsyncEvent::kDeviceFatal ? 0 : kPortNumber, event);
     }
 }
 
@@ -129,7 +129,7 @@ void Nic::remove() {
     for (Context* context : device_->contexts) {
         context->removed = true;
         context->objects.clear();
-        if (context->async_events) context->async_events->hang_up();
+        for (const auto& file : context->async_files) file->hang_up();
         for (const auto& [descriptor, channel] : context->channels) channel->hang_up();
     }
     device_->fail_next_send = false;

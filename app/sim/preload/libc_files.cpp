@@ -149,6 +149,14 @@ INTERPOSE(int, __fxstat, (int, int fd, struct stat* status)) {
     return interposed_fstat(fd, status);
 }
 
+// A node stays open until its last descriptor is closed.
+INTERPOSE(int, dup, (int fd)) {
+    const int copy = NEXT(dup)(fd);
+    if (auto node = copy >= 0 ? tracked<DeviceNode>(fd) : nullptr)
+        track_descriptor(copy, std::move(node));
+    return copy;
+}
+
 INTERPOSE(int, close, (int fd)) {
     forget_descriptor(fd);
     return NEXT(close)(fd);

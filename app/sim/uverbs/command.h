@@ -66,6 +66,8 @@ private:
 namespace verbs {
 
 void get_context(Context& context, const Command& command);
+void query_context(Context& context, const Method& method);
+void alloc_async_file(Context& context, const Method& method);
 void query_device(Context& context, const Command& command);
 void query_port(Context& context, const Command& command);
 void alloc_uar(Context& context, const Method& method);

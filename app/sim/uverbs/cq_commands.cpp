@@ -50,9 +50,9 @@ void make_cq(Context& context, const Command& command, const ib_uverbs_ex_create
         .format = mini_format_of(context.device, provider),
         .ignore_overrun = (request.flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0,
     };
-    auto cq = std::make_shared<CompletionQueue>(
-        context.device, layout, EventSource(context.async_events, request.user_handle),
-        EventSource(channel, request.user_handle));
+    auto cq = std::make_shared<CompletionQueue>(context.device, layout,
+                                                context.async_source(request.user_handle),
+                                                EventSource(channel, request.user_handle));
     write_to(command.provider_reply, mlx5_ib_create_cq_resp{cq->number(), 0});
     ib_uverbs_ex_create_cq_resp reply{};
     reply.base.cq_handle = context.add(std::move(cq));

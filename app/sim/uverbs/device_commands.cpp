@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Commands on the device as a whole: the context, its capabilities, its port and its UARs.
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/mlx5_user_ioctl_verbs.h>
 
@@ -18,6 +19,7 @@ constexpr uint16_t kPkeyTableEntries = 128;
 constexpr uint32_t kMaxQueues = 1 << 18;
 constexpr uint32_t kMaxObjects = 1 << 24;
 constexpr uint32_t kThreadDomainRegisters = 510;
+constexpr int32_t kCompletionVectors = 1;
 
 class UarPage : public Object {
 public:
@@ -110,7 +112,8 @@ mlx5_ib_query_device_resp provider_capabilities(const NicSettings& nic) {
     return reply;
 }
 
-mlx5_ib_alloc_ucontext_resp context_limits(const NicSettings& nic) {
+mlx5_ib_alloc_ucontext_resp context_limits(const Context& context) {
+    const NicSettings& nic = context.device.settings;
     mlx5_ib_alloc_ucontext_resp reply{};
     reply.qp_tab_size = kMaxQueues;
     reply.bf_reg_size = has_blueflame(nic) ? kRegisterBytes : 0;
@@ -131,7 +134,16 @@ mlx5_ib_alloc_ucontext_resp context_limits(const NicSettings& nic) {
     reply.log_uar_size = std::countr_zero(kUarPageBytes);
     reply.num_uars_per_page = 1;
     reply.dump_fill_mkey = kNullKey;
+    if (context.doorbells.has_static_pages()) {
+        reply.tot_bfregs = kStaticRegisters;
+        reply.num_dyn_bfregs = kThreadDomainRegisters;
+    }
     return reply;
+}
+
+// Gives the process's descriptor.
+int add_async_file(Context& context) {
+    return context.async_files.emplace_back(std::make_shared<EventFile>())->reader();
 }
 
 }  // namespace
@@ -141,17 +153,32 @@ void get_context(Context& context, const Command& command) {
     const auto request = read_as<mlx5_ib_alloc_ucontext_req_v2>(command.provider);
     // libmlx5 always asks for DevX first, and then again without.
     if (request.flags != 0) throw Refusal{EOPNOTSUPP};
-    context.async_events = std::make_shared<EventFile>();
-    auto reply = context_limits(nic);
-    if (nic.old_kernel != 0 || (request.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0) {
+    const std::array<int32_t, 2> descriptor_and_vectors{add_async_file(context),
+                                                        kCompletionVectors};
+    if (nic.old_kernel != 0 || (request.lib_caps & MLX5_LIB_CAP_DYN_UAR) == 0)
         context.doorbells.add_static_pages();
-        reply.tot_bfregs = kStaticRegisters;
-        reply.num_dyn_bfregs = kThreadDomainRegisters;
-    }
     context.device.tick();
-    const std::array<int32_t, 2> descriptor_and_vectors{context.async_events->reader(), 1};
     write_to(command.core_reply, descriptor_and_vectors);
-    write_to(command.provider_reply, reply);
+    write_to(command.provider_reply, context_limits(context));
+}
+
+void query_context(Context& context, const Method& method) {
+    if (method.has(UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS))
+        write_to(method.output(UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS), kCompletionVectors);
+    if (method.has(UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT)) {
+        write_to(method.output(UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT),
+                 uint64_t{IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS});
+    }
+    const auto reply = method.output(MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX);
+    auto limits = context_limits(context);
+    limits.response_length = std::min(sizeof limits, reply.size());
+    std::fill(reply.begin(), reply.end(), 0);
+    write_to(reply, limits);
+}
+
+void alloc_async_file(Context& context, const Method& method) {
+    if (!method.has(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE)) throw Refusal{EINVAL};
+    method.set_handle(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, add_async_file(context));
 }
 
 void query_device(Context& context, const Command& command) {

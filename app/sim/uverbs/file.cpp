@@ -85,6 +85,9 @@ struct MethodEntry {
 
 // These have no write() form. For any other method libibverbs falls back to one.
 constexpr std::array kMethods{
+    MethodEntry{UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, verbs::query_context},
+    MethodEntry{UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC,
+                verbs::alloc_async_file},
     MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, verbs::alloc_uar},
     MethodEntry{MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, verbs::destroy_uar,
                 Kind::kFrees},
@@ -187,8 +190,7 @@ ssize_t UverbsFile::write(const void* command, size_t length) {
         std::find_if(kCommands.begin(), kCommands.end(),
                      [&](const CommandEntry& known) { return known.number == header.command; });
     if (entry == kCommands.end()) return -EOPNOTSUPP;
-    const bool allocated = context_->async_events != nullptr;
-    if (allocated == (entry->handler == verbs::get_context)) return -EINVAL;
+    if (context_->allocated() == (entry->handler == verbs::get_context)) return -EINVAL;
     const int result = serve(*context_, entry->kind, [&] {
         entry->handler(*context_, split_command(*entry, header, bytes.subspan(sizeof header)));
     });
@@ -203,6 +205,7 @@ int UverbsFile::ioctl(unsigned long request, void* argument) {
             return known.object == header->object_id && known.number == header->method_id;
         });
     if (entry == kMethods.end()) return -EPROTONOSUPPORT;
+    if (!context_->allocated()) return -EINVAL;
     return serve(*context_, entry->kind, [&] {
         entry->handler(*context_, Method({header->attrs, header->num_attrs}));
     });

@@ -24,8 +24,8 @@ std::shared_ptr<QueuePair> new_queue_pair(Context& context, const QpRequest& req
         .own_multicast = (flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC) != 0,
     };
     if (options.tunnel_offloads && context.device.settings.tunnels == 0) throw Refusal{EINVAL};
-    auto queue_pair = std::make_shared<QueuePair>(
-        context.device, options, EventSource(context.async_events, request.user_handle));
+    auto queue_pair = std::make_shared<QueuePair>(context.device, options,
+                                                  context.async_source(request.user_handle));
     queue_pair->used.push_back(context.find<ProtectionDomain>(request.pd_handle));
     return queue_pair;
 }

@@ -86,9 +86,9 @@ void create_wq(Context& context, const Command& command) {
     }
     if ((provider.comp_mask & MLX5_IB_CREATE_WQ_STRIDING_RQ) != 0)
         add_striding(device, provider, cq->format(), layout);
-    auto wq = std::make_shared<WorkQueue>(
-        device, layout, context.find<ProtectionDomain>(request.pd_handle), std::move(cq),
-        EventSource(context.async_events, request.user_handle));
+    auto wq = std::make_shared<WorkQueue>(device, layout,
+                                          context.find<ProtectionDomain>(request.pd_handle),
+                                          std::move(cq), context.async_source(request.user_handle));
     const uint32_t number = wq->queue.number();
     write_to(command.core_reply,
              ib_uverbs_ex_create_wq_resp{0, sizeof(ib_uverbs_ex_create_wq_resp),
