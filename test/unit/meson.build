@@ -1,20 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Tests that need no device. Those of common/ need no DPDK either, so they run on arm64 too.
-common_unit_sources = files(
-    'wqe_builder_test.cpp',
-)
-driver_unit_sources = files(
-    'devargs_test.cpp',
-    'flow_test.cpp',
-    'junk_completions_property.cpp',
-    'junk_completions_test.cpp',
-)
-
-unit_programs = {}
-if common_unit_sources.length() > 0
-    unit_programs += {'common': [common_unit_sources, common_dep]}
-endif
+unit_programs = {'common': [files('wqe_builder_test.cpp'), common_dep]}
 if get_option('driver')
+    driver_unit_sources = files(
+        'devargs_test.cpp',
+        'flow_test.cpp',
+        'junk_completions_property.cpp',
+        'junk_completions_test.cpp',
+    )
     unit_programs += {'driver': [driver_unit_sources, driver_internals_dep]}
 endif
 foreach name, parts : unit_programs

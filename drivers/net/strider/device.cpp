@@ -2,10 +2,12 @@
 #include "drivers/net/strider/device.h"
 
 #include <fcntl.h>
-#include <rte_malloc.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <optional>
+
+#include "drivers/net/strider/shared_memory.h"
 
 namespace strider {
 namespace {
@@ -28,10 +30,8 @@ void place_rings_in_shared_memory(ibv_context* context, int numa_node) {
     mlx5dv_ctx_allocators allocators{
         .alloc =
             [](size_t bytes, void* node) {
-                const auto page = unsigned(sysconf(_SC_PAGESIZE));
                 const auto socket = int(reinterpret_cast<intptr_t>(node));
-                void* ring = rte_zmalloc_socket("strider", bytes, page, socket);
-                if (ring == nullptr) ring = rte_zmalloc("strider", bytes, page);
+                void* ring = allocate_near(socket, bytes, getpagesize());
                 if (ring == nullptr) errno = ENOMEM;
                 return ring;
             },

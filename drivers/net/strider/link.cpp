@@ -37,12 +37,7 @@ LinkSettings read_link_settings(const Netdev& netdev) {
     for (int round = 0; round < 2; ++round) {
         reply->cmd = ETHTOOL_GLINKSETTINGS;
         reply->link_mode_masks_nwords = int8_t(-reply->link_mode_masks_nwords);
-        try {
-            netdev.ethtool(reply, "read the link settings");
-        } catch (const Error& error) {
-            if (error.code() != EOPNOTSUPP) throw;
-            return {RTE_ETH_SPEED_NUM_UNKNOWN, false, 0};  // an IPoIB child has none
-        }
+        netdev.ethtool(reply, "read the link settings");
     }
     LinkSettings settings{reply->speed, reply->autoneg == AUTONEG_ENABLE, 0};
     if (settings.megabits == uint32_t(SPEED_UNKNOWN)) settings.megabits = RTE_ETH_SPEED_NUM_UNKNOWN;
@@ -83,15 +78,10 @@ void set_link(Port& port) {
     refresh_link(port);
 }
 
-ethtool_pauseparam read_pause(const Netdev& netdev) {
-    ethtool_pauseparam pause{.cmd = ETHTOOL_GPAUSEPARAM};
-    netdev.ethtool(&pause, "read the pause settings");
-    return pause;
-}
-
 int get_pause(rte_eth_dev& dev, rte_eth_fc_conf* settings) {
     if (shared_of(dev).capabilities.infiniband) return -ENOTSUP;
-    const ethtool_pauseparam pause = read_pause(Netdev(shared_of(dev).netdev_index));
+    ethtool_pauseparam pause{.cmd = ETHTOOL_GPAUSEPARAM};
+    Netdev(shared_of(dev).netdev_index).ethtool(&pause, "read the pause settings");
     settings->autoneg = pause.autoneg;
     settings->mode = pause.rx_pause ? (pause.tx_pause ? RTE_ETH_FC_FULL : RTE_ETH_FC_RX_PAUSE)
                                     : (pause.tx_pause ? RTE_ETH_FC_TX_PAUSE : RTE_ETH_FC_NONE);

@@ -11,6 +11,7 @@ driver_sources = files(
     'link.cpp',
     'log.cpp',
     'memory/extent.cpp',
+    'memory/key_table_writer.cpp',
     'memory/keys.cpp',
     'ops.cpp',
     'port.cpp',

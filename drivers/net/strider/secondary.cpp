@@ -55,8 +55,8 @@ void answer(Request request, const std::string& peer) {
 // EAL's thread must not wait here: an allocation in the primary needs it to hear from secondaries.
 int on_request(const rte_mp_msg* message, const void* peer) noexcept {
     try {
-        call_unlocked([request = request_of(*message), name = std::string(static_cast<const char*>(
-                                                           peer))] { answer(request, name); });
+        const std::string name = static_cast<const char*>(peer);
+        call_unlocked(std::bind_front(answer, request_of(*message), name));
         return 0;
     } catch (...) {
         return -log_exception(kAction);

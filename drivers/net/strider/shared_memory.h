@@ -19,13 +19,17 @@ struct SharedFree {
 template <class T>
 using SharedPtr = std::unique_ptr<T, SharedFree>;
 
-// Zeroed and cache-aligned, on `socket` if that has room. `what` names it in an error.
+// Zeroed, and on `socket` if that has room. Null if no socket has.
+inline void* allocate_near(int socket, size_t bytes, unsigned alignment) noexcept {
+    void* memory = rte_zmalloc_socket("strider", bytes, alignment, socket);
+    return memory != nullptr ? memory : rte_zmalloc("strider", bytes, alignment);
+}
+
+// The same, cache-aligned. `what` names it in an error.
 template <class T>
 SharedPtr<T> allocate_shared(const char* what, int socket, size_t bytes = sizeof(T)) {
     static_assert(std::is_trivially_destructible_v<T> && !std::is_polymorphic_v<T>);
-    const unsigned alignment = std::max<size_t>(alignof(T), RTE_CACHE_LINE_SIZE);
-    void* memory = rte_zmalloc_socket("strider", bytes, alignment, socket);
-    if (memory == nullptr) memory = rte_zmalloc("strider", bytes, alignment);
+    void* memory = allocate_near(socket, bytes, std::max<size_t>(alignof(T), RTE_CACHE_LINE_SIZE));
     if (memory == nullptr) {
         fail(ENOMEM, "no DPDK memory for %s (%zu bytes); give EAL more", what, bytes);
     }

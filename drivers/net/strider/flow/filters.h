@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "common/capabilities.h"
+#include "common/ipoib_address.h"
 #include "drivers/net/strider/flow/match.h"
 
 namespace strider {
 
-using MacAddress = std::array<uint8_t, 6>;
 using VlanSet = std::bitset<4096>;
 
 struct Filters {

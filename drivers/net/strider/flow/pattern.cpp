@@ -221,8 +221,7 @@ private:
         usual.hdr.src_port = usual.hdr.dst_port = 0xffff;
         ItemFields fields(item, usual, match_);
         advance(item, last_ == Last::kIp, "after ipv4 or ipv6", Last::kTcp);
-        fields.require(match_.add(at(field::kIpProtocol), IPPROTO_TCP));
-        take_ports(fields, field::kTcpSource, field::kTcpDestination);
+        take_transport(fields, IPPROTO_TCP, field::kTcpSource, field::kTcpDestination);
         match_.add(at(field::kTcpFlags), fields.spec.hdr.tcp_flags, fields.mask.hdr.tcp_flags);
         fields.mask.hdr.tcp_flags = 0;
         fields.finish("src, dst and flags");
@@ -233,8 +232,7 @@ private:
         usual.hdr.src_port = usual.hdr.dst_port = 0xffff;
         ItemFields fields(item, usual, match_);
         advance(item, last_ == Last::kIp, "after ipv4 or ipv6", Last::kUdp);
-        fields.require(match_.add(at(field::kIpProtocol), IPPROTO_UDP));
-        take_ports(fields, field::kUdpSource, field::kUdpDestination);
+        take_transport(fields, IPPROTO_UDP, field::kUdpSource, field::kUdpDestination);
         fields.finish("src and dst");
     }
 
@@ -277,7 +275,9 @@ private:
     }
 
     template <class Spec>
-    void take_ports(ItemFields<Spec>& fields, Field source, Field destination) {
+    void take_transport(ItemFields<Spec>& fields, uint8_t protocol, Field source,
+                        Field destination) {
+        fields.require(match_.add(at(field::kIpProtocol), protocol));
         const auto& spec = fields.spec.hdr;
         auto& mask = fields.mask.hdr;
         match_.add(at(source), rte_be_to_cpu_16(spec.src_port), rte_be_to_cpu_16(mask.src_port));

@@ -10,7 +10,6 @@
 #include "common/error.h"
 #include "drivers/net/strider/flow/match.h"
 #include "drivers/net/strider/flow/rss.h"
-
 #include "drivers/net/strider/flow_tag.h"
 
 namespace strider {

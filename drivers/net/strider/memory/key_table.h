@@ -4,6 +4,7 @@
 
 #include <strider/big_endian.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -21,6 +22,12 @@ struct KeyRange {
     }
     explicit operator bool() const { return length != 0; }
 };
+
+inline KeyRange* first_ending_after(KeyRange* ranges, size_t count, uintptr_t address) {
+    return std::partition_point(ranges, ranges + count, [&](const KeyRange& range) {
+        return range.start + range.length <= address;
+    });
+}
 
 // Disjoint ranges in address order, read under a sequence lock. Only KeyTableWriter changes it.
 class KeyTable {

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "drivers/net/strider/memory/key_table_writer.h"
+
+#include <array>
+#include <cstring>
+
+namespace strider {
+
+KeyTableWriter::KeyTableWriter(KeyTable& table, uint16_t port_id) : table_(table) {
+    table_.port_id_ = port_id;
+}
+
+KeyTableWriter::~KeyTableWriter() {
+    erase({0, UINTPTR_MAX});
+    table_.ranges_ = nullptr;
+}
+
+size_t KeyTableWriter::wanted_capacity() const {
+    // An insert in the middle of a range adds two.
+    return table_.count_ + 2 <= capacity_ ? 0 : std::max<size_t>(16, 2 * capacity_);
+}
+
+void KeyTableWriter::grow(SharedPtr<KeyRange>& array, size_t capacity) {
+    if (capacity <= capacity_) return;
+    arrays_.push_back(std::move(array));
+    std::copy_n(table_.ranges_.load(), table_.count_.load(), arrays_.back().get());
+    table_.ranges_ = arrays_.back().get();
+    capacity_ = capacity;
+}
+
+void KeyTableWriter::insert(KeyRange range) noexcept {
+    replace({range.start, range.start + range.length}, range);
+}
+
+void KeyTableWriter::erase(Extent memory) noexcept {
+    replace(memory, {});
+    ++table_.generation_;
+}
+
+void KeyTableWriter::erase_key(Be32 lkey) noexcept {
+    edit([&](KeyRange* ranges, size_t count) {
+        const auto has_key = [&](const KeyRange& range) { return range.lkey == lkey; };
+        return std::remove_if(ranges, ranges + count, has_key) - ranges;
+    });
+    ++table_.generation_;
+}
+
+template <class Change>
+void KeyTableWriter::edit(Change change) noexcept {
+    ++table_.sequence_;
+    std::atomic_thread_fence(std::memory_order_release);
+    table_.count_ = uint32_t(change(table_.ranges_.load(), table_.count_.load()));
+    ++table_.sequence_;
+}
+
+void KeyTableWriter::replace(Extent memory, KeyRange added) noexcept {
+    if (capacity_ == 0) return;
+    edit([&](KeyRange* ranges, size_t count) {
+        KeyRange* const end = ranges + count;
+        KeyRange* const first = first_ending_after(ranges, count, memory.start);
+        KeyRange* const last =
+            std::find_if(first, end, [&](KeyRange range) { return range.start >= memory.end; });
+
+        // What does not fit is left out: MemoryKeys puts it back when it is next needed.
+        const size_t untouched = count - (last - first);
+        std::array<KeyRange, 3> pieces;
+        size_t used = 0;
+        const auto keep = [&](uintptr_t from, uintptr_t to, Be32 lkey) {
+            if (from < to && untouched + used < capacity_) pieces[used++] = {from, to - from, lkey};
+        };
+        if (first != last) keep(first->start, memory.start, first->lkey);
+        keep(added.start, added.start + added.length, added.lkey);
+        if (first != last) keep(memory.end, last[-1].start + last[-1].length, last[-1].lkey);
+
+        std::memmove(first + used, last, (end - last) * sizeof(KeyRange));
+        std::copy_n(pieces.begin(), used, first);
+        return untouched + used;
+    });
+}
+
+}  // namespace strider
