@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Whose memory is sent, and how its mbufs come back.
 #include <rte_dev.h>
+#include <rte_eal_memconfig.h>
 #include <rte_malloc.h>
 #include <sys/mman.h>
+
+#include <future>
 
 #include "test/ethdev/tx/sample.h"
 
@@ -199,6 +202,31 @@ TEST_F(TxAreas, SixHundredMappedAreasEachHaveAKey) {
     reclaim(port);
     for (size_t i = 0; i < kAreas; ++i) REQUIRE(rte_dev_dma_unmap(device, area(i), 0, kPage));
     REQUIRE(rte_extmem_unregister(memory.start, memory.bytes));
+}
+
+TEST_F(TxAreas, UnknownMemoryIsRefusedWithoutAnotherSearchUntilAPoolTakesIt) {
+    TestPort& port = start_with_offloads(probe());
+    static const Pages memory(64);  // outlives the pool
+    const Sample sample({.frame = {.length = 500}});
+    External buffer;
+    Traffic traffic(port);
+    const auto send_from_page = [&](size_t page) {
+        traffic.add(buffer.attach(port.pool, memory.start + page * kPage, sample.given), {});
+        traffic.check();
+    };
+    send_from_page(0);
+
+    rte_mcfg_tailq_write_lock();  // a search of the pools would wait for this
+    const auto sending = std::async(std::launch::async, send_from_page, 9);
+    EXPECT_TRUE(eventually([&] { return port.xstat("tx_unknown_memory_errors") == 2; }));
+    rte_mcfg_tailq_write_unlock();
+    sending.wait();
+
+    const rte_pktmbuf_extmem outside{memory.start, RTE_BAD_IOVA, memory.bytes, 2048};
+    rte_mempool* pinned = adopt_pool(
+        rte_pktmbuf_pool_create_extbuf("pinned", 63, 0, 0, 2048, SOCKET_ID_ANY, &outside, 1));
+    traffic.add(sample.mbuf(pinned), sample.expected);
+    traffic.check();
 }
 
 TEST_P(TxMemory, AKeyThatTheHotLoopKnowsDiesWithItsMapping) {

@@ -99,4 +99,17 @@ void for_each_pool(const std::function<void(rte_mempool&)>& visit) {
     }
 }
 
+PoolSearch search_pools(Extent buffer) {
+    PoolSearch found{};
+    Extent gap{0, UINTPTR_MAX};
+    for_each_pool([&](rte_mempool& pool) {
+        for (const Extent extent : data_extents(pool)) {
+            if (extent.holds(buffer)) found = {&pool, extent};
+            if (extent.start <= buffer.start) gap.start = std::max(gap.start, extent.end);
+            if (extent.start > buffer.start) gap.end = std::min(gap.end, extent.start);
+        }
+    });
+    return found.pool != nullptr ? found : PoolSearch{nullptr, gap};
+}
+
 }  // namespace strider

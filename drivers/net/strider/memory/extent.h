@@ -39,4 +39,12 @@ std::vector<Extent> data_extents(rte_mempool& pool);
 
 void for_each_pool(const std::function<void(rte_mempool&)>& visit);
 
+// The data extent that holds a buffer, with its pool; or else the gap between pools where it
+// starts.
+struct PoolSearch {
+    const rte_mempool* pool;
+    Extent extent;
+};
+PoolSearch search_pools(Extent buffer);
+
 }  // namespace strider

@@ -12,6 +12,9 @@ namespace {
 
 constexpr const char* kCallbackName = "strider";
 
+// Not for ever, since DPDK announces a pool before its mbufs have been given their pinned buffers.
+constexpr unsigned kRefusalsPerSearch = 1024;
+
 KeyRange range_of(Extent memory, const MrHandle& mr) {
     return {memory.start, memory.length(), Be32::of(mr->lkey)};
 }
@@ -70,18 +73,28 @@ KeyRange MemoryKeys::register_pool(rte_mempool& pool) {
 KeyRange MemoryKeys::register_buffer(Extent buffer) noexcept {
     try {
         if (const KeyRange known = recall(buffer)) return known;
-        const rte_mempool* owner = nullptr;
-        Extent needed = buffer;
-        for_each_pool([&](rte_mempool& pool) {
-            for (const Extent extent : data_extents(pool)) {
-                if (extent.holds(buffer)) std::tie(owner, needed) = std::pair(&pool, extent);
-            }
-        });
-        return cover(needed, owner);
+        const bool in_heap = heap_pages(buffer, false).has_value();
+        if (!in_heap && refuse_again(buffer)) return {};
+        const auto [pool, extent] = search_pools(buffer);
+        if (pool != nullptr) return register_new(extent, pool);
+        if (!in_heap) remember_refusal({extent, kRefusalsPerSearch});
+        return register_new(buffer, nullptr);
     } catch (const std::exception& error) {
         if (failure_log_.allows()) log(Log::kError, port_.name(), "%s", error.what());
         return {};
     }
+}
+
+bool MemoryKeys::refuse_again(Extent buffer) {
+    const std::scoped_lock lock(mutex_);
+    if (refusal_.times_left == 0 || !refusal_.gap.holds(buffer)) return false;
+    --refusal_.times_left;
+    return true;
+}
+
+void MemoryKeys::remember_refusal(Refusal refusal) {
+    const std::scoped_lock lock(mutex_);
+    refusal_ = refusal;
 }
 
 void MemoryKeys::map(Extent memory) {
@@ -119,8 +132,13 @@ KeyRange MemoryKeys::recall(Extent buffer) {
 }
 
 KeyRange MemoryKeys::cover(Extent buffer, const rte_mempool* pool) {
+    const KeyRange known = recall(buffer);
+    return known ? known : register_new(buffer, pool);
+}
+
+KeyRange MemoryKeys::register_new(Extent buffer, const rte_mempool* pool) {
     bool whole_run = port_.options().mr_ext_memseg_en != 0;
-    KeyRange range = recall(buffer);
+    KeyRange range{};
     while (!range) {
         const uint64_t frees_seen = frees_;
         const std::optional<Extent> pages = heap_pages(buffer, whole_run);
@@ -196,7 +214,9 @@ void MemoryKeys::on_memory_event(rte_mem_event event, const void* address, size_
 }
 
 void MemoryKeys::on_pool_event(rte_mempool_event event, rte_mempool* pool, void* self) {
-    if (event == RTE_MEMPOOL_EVENT_DESTROY) static_cast<MemoryKeys*>(self)->forget_pool(pool);
+    auto& keys = *static_cast<MemoryKeys*>(self);
+    if (event == RTE_MEMPOOL_EVENT_READY) keys.remember_refusal({});
+    if (event == RTE_MEMPOOL_EVENT_DESTROY) keys.forget_pool(pool);
 }
 
 }  // namespace strider

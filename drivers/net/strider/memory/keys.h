@@ -42,12 +42,21 @@ private:
         const rte_mempool* owner;  // if only this pool's end tells that the memory has gone
     };
 
+    // Searching the pools can take milliseconds, so one search refuses many packets.
+    struct Refusal {
+        Extent gap;
+        unsigned times_left;
+    };
+
     static void on_memory_event(rte_mem_event event, const void* address, size_t bytes, void* self);
     static void on_pool_event(rte_mempool_event event, rte_mempool* pool, void* self);
 
     std::optional<Extent> heap_pages(Extent buffer, bool whole_run) const;
     KeyRange recall(Extent buffer);
     KeyRange cover(Extent buffer, const rte_mempool* pool);
+    KeyRange register_new(Extent buffer, const rte_mempool* pool);
+    bool refuse_again(Extent buffer);
+    void remember_refusal(Refusal refusal);
     KeyRange add(Extent memory, const rte_mempool* owner, uint64_t frees_seen);
     void forget(Extent memory) noexcept;
     void forget_pool(const rte_mempool* pool) noexcept;
@@ -61,6 +70,7 @@ private:
     // EAL calls forget() with its own locks held, so nothing may call into EAL under this one.
     std::mutex mutex_;
     std::vector<Region> regions_;
+    Refusal refusal_{};
     KeyTableWriter table_;
 };
 
