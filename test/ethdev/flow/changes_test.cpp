@@ -125,6 +125,13 @@ TEST_F(Changes, Rules) {
     check([&] { return rte_flow_destroy(port->id, rule, &error); });
 }
 
+TEST_F(Changes, AFullTableIsNotBlamedOnLockedMemory) {
+    port->tune("fail_command=" + std::to_string(port->model_counter("commands") + 1));
+    ASSERT_EQ(try_create({{kEth, kIpv4}, {kDrop}}), nullptr);
+    EXPECT_EQ(rte_errno, ENOMEM);
+    EXPECT_THAT(error.message, testing::EndsWith("the NIC or the kernel has no room for another"));
+}
+
 TEST_F(Changes, AQueueThatIsAdded) {
     REQUIRE(rte_flow_flush(port->id, &error));
     REQUIRE(rte_eth_dev_stop(port->id));

@@ -5,6 +5,7 @@
 #include <bit>
 #include <functional>
 
+#include "drivers/net/strider/flow/created.h"
 #include "drivers/net/strider/rx/receiver.h"
 
 namespace strider {
@@ -78,8 +79,8 @@ std::shared_ptr<ibv_rwq_ind_table> Destinations::table(WorkQueues queues) {
         ibv_rwq_ind_table_init_attr attributes{
             .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(queues.size())),
             .ind_tbl = queues.data()};
-        return created(ibv_create_rwq_ind_table(port_.context(), &attributes),
-                       "create an RSS table");
+        return created_for_steering(ibv_create_rwq_ind_table(port_.context(), &attributes),
+                                    "create an RSS table");
     });
 }
 
@@ -101,7 +102,8 @@ ibv_qp* Destinations::create_hash_qp(const HashSettings& settings) const {
         extras.create_flags |= MLX5DV_QP_CREATE_TIR_ALLOW_SELF_LOOPBACK_UC;
     }
     if (extras.create_flags != 0) extras.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
-    return created(mlx5dv_create_qp(port_.context(), &attributes, &extras), "create a hash QP");
+    return created_for_steering(mlx5dv_create_qp(port_.context(), &attributes, &extras),
+                                "create a hash QP");
 }
 
 }  // namespace strider

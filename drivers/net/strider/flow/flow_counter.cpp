@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/flow/flow_counter.h"
 
+#include "drivers/net/strider/flow/created.h"
+
 namespace strider {
 
 std::shared_ptr<ibv_counters> FlowCounter::attach(ibv_context* context) {
     if (counters_ != nullptr) return counters_;
     ibv_counters_init_attr attributes{};
     CountersHandle counters(
-        created(ibv_create_counters(context, &attributes), "create a flow counter"));
+        created_for_steering(ibv_create_counters(context, &attributes), "create a flow counter"));
     for (ibv_counter_attach_attr point : {ibv_counter_attach_attr{IBV_COUNTER_PACKETS, 0},
                                           ibv_counter_attach_attr{IBV_COUNTER_BYTES, 1}}) {
         check(ibv_attach_counters_point_flow(counters.get(), &point, nullptr),

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "drivers/net/strider/flow/created.h"
+
 namespace strider {
 namespace {
 
@@ -170,7 +172,8 @@ void NicFlow::create_from_specs(const FlowDevice& device, const Slot& slot, cons
         specs.append(IBV_FLOW_SPEC_ACTION_COUNT,
                      ibv_flow_spec_counter_action{.counters = action.counters.get()});
     }
-    flow_.reset(created(ibv_create_flow(action.qp.get(), specs.attributes()), kCreateFlow));
+    flow_.reset(
+        created_for_steering(ibv_create_flow(action.qp.get(), specs.attributes()), kCreateFlow));
 }
 
 // A matcher is only a note in the kernel, not a firmware object, so each flow has its own.
@@ -181,8 +184,8 @@ void NicFlow::create_with_matcher(const FlowDevice& device, const Slot& slot,
                                         .priority = slot.priority,
                                         .match_criteria_enable = blocks_in_use(mask.bytes),
                                         .match_mask = mask.get()};
-    matcher_.reset(
-        created(mlx5dv_create_flow_matcher(device.context, &attributes), "create a flow matcher"));
+    matcher_.reset(created_for_steering(mlx5dv_create_flow_matcher(device.context, &attributes),
+                                        "create a flow matcher"));
 
     mlx5dv_flow_action_attr actions[] = {
         {.type = MLX5DV_FLOW_ACTION_DEST_IBV_QP, .qp = action.qp.get()},
@@ -191,8 +194,8 @@ void NicFlow::create_with_matcher(const FlowDevice& device, const Slot& slot,
     if (action.fate == Fate::kKernel) actions[0] = {.type = MLX5DV_FLOW_ACTION_DEFAULT_MISS};
     MatchParameters value(slot.match.value());
     const size_t count = action.tag != kNoTag ? 2 : 1;
-    flow_.reset(
-        created(mlx5dv_create_flow(matcher_.get(), value.get(), count, actions), kCreateFlow));
+    flow_.reset(created_for_steering(
+        mlx5dv_create_flow(matcher_.get(), value.get(), count, actions), kCreateFlow));
 }
 
 Slot place_in_kernel(const FlowDevice& device, Slot slot) {
