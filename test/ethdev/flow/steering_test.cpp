@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "test/ethdev/flow/steering_test.h"
 
-#include <dlfcn.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <unistd.h>
 
 #include <cstdarg>
+
+#include "test/support/next_definition.h"
 
 namespace strider::test::flow {
 
@@ -25,7 +26,7 @@ ssize_t finish_call(ssize_t result, bool was_command) {
 
 // These stand between libibverbs and the model. Flows of specs use the first, matchers the second.
 extern "C" [[gnu::visibility("default")]] ssize_t write(int fd, const void* data, size_t size) {
-    static const auto next = reinterpret_cast<decltype(&write)>(dlsym(RTLD_NEXT, "write"));
+    static auto* const next = next_definition<decltype(write)>("write");
     ib_uverbs_cmd_hdr header{};
     std::memcpy(&header, data, std::min(size, sizeof header));
     return finish_call(next(fd, data, size),
@@ -33,7 +34,7 @@ extern "C" [[gnu::visibility("default")]] ssize_t write(int fd, const void* data
 }
 
 extern "C" [[gnu::visibility("default")]] int ioctl(int fd, unsigned long request, ...) noexcept {
-    static const auto next = reinterpret_cast<decltype(&ioctl)>(dlsym(RTLD_NEXT, "ioctl"));
+    static auto* const next = next_definition<decltype(ioctl)>("ioctl");
     va_list arguments;
     va_start(arguments, request);
     void* argument = va_arg(arguments, void*);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Receive on InfiniBand, and the driver's answers to ARP and neighbour discovery.
-#include <rte_flow.h>
 #include <rte_ip.h>
 
 #include <cstring>
 
 #include "test/ethdev/ipoib/datagrams.h"
+#include "test/support/flow_rule.h"
 
 namespace strider::test {
 namespace {
@@ -57,20 +57,18 @@ Frames await_frames(const TestPort& port) {
     return frames;
 }
 
-// "ipv4 / udp dst is PORT", with one action.
-int add_udp_rule(const TestPort& port, uint16_t udp_port, std::vector<rte_flow_action> actions) {
-    const rte_flow_attr attributes{.ingress = 1};
-    const rte_flow_item_udp value{.hdr = {.dst_port = rte_cpu_to_be_16(udp_port)}};
-    const rte_flow_item_udp mask{.hdr = {.dst_port = 0xffff}};
-    const rte_flow_item pattern[] = {{RTE_FLOW_ITEM_TYPE_ETH},
-                                     {RTE_FLOW_ITEM_TYPE_IPV4},
-                                     {RTE_FLOW_ITEM_TYPE_UDP, &value, nullptr, &mask},
-                                     {RTE_FLOW_ITEM_TYPE_END}};
-    actions.push_back({RTE_FLOW_ACTION_TYPE_END});
+// Gives 0 or an errno.
+int add_rule(const TestPort& port, const flow::RuleText& text) {
     rte_flow_error error{};
-    if (rte_flow_create(port.id, &attributes, pattern, actions.data(), &error) != nullptr) return 0;
+    const auto create = [&](auto... parts) { return rte_flow_create(port.id, parts..., &error); };
+    if (text.pass_to(create) != nullptr) return 0;
     EXPECT_THAT(error.message, HasSubstr("is not supported on InfiniBand"));
     return rte_errno;
+}
+
+int add_udp_rule(const TestPort& port, uint8_t udp_port, const std::vector<flow::Act>& actions) {
+    const flow::Is destination{offsetof(rte_udp_hdr, dst_port), {0, udp_port}};
+    return add_rule(port, {{flow::kEth, flow::kIpv4, {flow::kUdpItem, {destination}}}, actions});
 }
 
 TEST_F(Ipoib, PacketsArriveAsEthernetFrames) {
@@ -154,18 +152,34 @@ TEST_F(Ipoib, InIsolatedModeOnlyRulesTakePackets) {
     port.rx_queues = 2;
     port.start();
     EXPECT_THAT(take_log(), HasSubstr("ib0 gives up only what rte_flow rules name"));
-    const rte_flow_action_queue second{1};
-    const rte_flow_action to_second{RTE_FLOW_ACTION_TYPE_QUEUE, &second};
-    REQUIRE(add_udp_rule(port, 1, {to_second}));
-    REQUIRE(add_udp_rule(port, 2, {{RTE_FLOW_ACTION_TYPE_DROP}}));
-    EXPECT_EQ(add_udp_rule(port, 3, {{RTE_FLOW_ACTION_TYPE_FLAG}, to_second}), ENOTSUP);
-    EXPECT_EQ(add_udp_rule(port, 3, {{RTE_FLOW_ACTION_TYPE_RSS}}), ENOTSUP);
+    REQUIRE(add_udp_rule(port, 1, {flow::queue(1)}));
+    REQUIRE(add_udp_rule(port, 2, {flow::kDrop}));
+    EXPECT_EQ(add_udp_rule(port, 3, {flow::kFlag, flow::queue(1)}), ENOTSUP);
+    EXPECT_EQ(add_udp_rule(port, 3, {flow::rss({0, 1})}), ENOTSUP);
     for (const uint16_t udp_port : {1, 2, 3}) {
         arrive(port, {from_remote(inbound_frame({.destination_port = udp_port}))});
     }
     EXPECT_EQ(port.receive_frames(0), Frames{});
     EXPECT_EQ(port.receive_frames(1), Frames{inbound_frame({.destination_port = 1})});
     EXPECT_EQ(port.model_counter("rx_to_kernel"), 1U);
+}
+
+// The kernel keeps all rules for groups in one table, where equal ones would each get a copy.
+TEST_F(Ipoib, RulesForOneGroupAtTwoPrioritiesDeliverEachPacketOnce) {
+    TestPort& port = probe_ib();
+    REQUIRE(rte_flow_isolate(port.id, 1, nullptr));
+    port.rx_queues = 2;
+    port.start();
+    rte_ether_addr address{{1, 0, 0x5e, 1, 2, 3}};
+    REQUIRE(rte_eth_dev_set_mc_addr_list(port.id, &address, 1));
+    const flow::Item group(flow::kIpv4, {{offsetof(rte_ipv4_hdr, dst_addr), {239, 1, 2, 3}}});
+    for (const uint16_t queue : {0, 1}) {
+        REQUIRE(add_rule(port, flow::RuleText{{group}, {flow::queue(queue)}}.at_priority(queue)));
+    }
+    const Frame frame =
+        inbound_frame({.to = std::to_array(address.addr_bytes), .destination = "239.1.2.3"});
+    arrive(port, {from_remote(frame, "ff12:401b:ffff::f01:203")});
+    EXPECT_EQ(port.receive(0).size() + port.receive(1).size(), 1U);
 }
 
 TEST_F(Ipoib, AChildInterfaceReceivesOnlyItsPartition) {

@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Transmit on InfiniBand: set-up, addressing, offloads, and what outdates a path.
+#include <rdma/rdma_cma.h>
 #include <rte_vect.h>
 
+#include <atomic>
 #include <random>
 
 #include "test/ethdev/ipoib/datagrams.h"
+#include "test/support/next_definition.h"
+
+static std::atomic<int> groups_left;
+
+// This stands between the driver and librdmacm.
+int rdma_leave_multicast(rdma_cm_id* id, sockaddr* addr) {
+    const int result = next_definition<decltype(rdma_leave_multicast)>(__func__)(id, addr);
+    groups_left += int{result == 0};
+    return result;
+}
 
 namespace strider::test {
 namespace {
@@ -284,6 +296,16 @@ TEST_F(Ipoib, OldGroupsMakeWayForNewOnes) {
     ASSERT_EQ(sent.size(), 1U);
     EXPECT_EQ(sent[0].to_gid, kBroadcastGid);
     EXPECT_EQ(send_when_resolved(port, to_group(0)).to_gid, "ff12:401b:ffff::f00:0");
+}
+
+// Destroying its identifier leaves a group too, but librdmacm then leaks its record.
+TEST_F(Ipoib, AStoppedPortHasLeftItsGroups) {
+    TestPort& port = start_ib();
+    send_when_resolved(port,
+                       outbound_frame({.to = {1, 0, 0x5e, 1, 1, 1}, .destination = "239.1.1.1"}));
+    groups_left = 0;
+    REQUIRE(rte_eth_dev_stop(port.id));
+    EXPECT_EQ(groups_left, 2) << "that one, and the broadcast group";
 }
 
 TEST_F(Ipoib, ABurstDoesNotWaitForTheSubnetManager) {

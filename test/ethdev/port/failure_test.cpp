@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "test/ethdev/harness.h"
+#include "test/support/next_definition.h"
 
 namespace {
 
@@ -18,11 +19,6 @@ bool allocation_fails(void* caller) {
     return allocations_until_failure > 0 && _dl_find_object(caller, &library) == 0 &&
            std::strstr(library.dlfo_link_map->l_name, "librte_net_strider") != nullptr &&
            --allocations_until_failure == 0;
-}
-
-template <class Function>
-Function* next_definition(const char* symbol) {
-    return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, symbol));
 }
 
 // The driver tries any socket after its own, so both tries of one allocation fail.
