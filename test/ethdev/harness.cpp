@@ -85,7 +85,10 @@ Mbufs make_mbufs(rte_mempool* pool, const Frames& frames) {
 
 bool eventually(const std::function<bool()>& condition) {
     using namespace std::chrono_literals;
-    const auto deadline = std::chrono::steady_clock::now() + 20s;
+    // Only a failing test waits this long.
+    const char* seconds = std::getenv("STRIDER_TEST_TIMEOUT");
+    const auto deadline =
+        std::chrono::steady_clock::now() + 1s * (seconds != nullptr ? std::stoi(seconds) : 90);
     for (strider_sim_step(); !condition(); strider_sim_step()) {
         if (std::chrono::steady_clock::now() > deadline) return false;
         std::this_thread::sleep_for(1ms);

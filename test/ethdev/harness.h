@@ -130,6 +130,16 @@ private:
     unsigned allocations_before_ = 0;
 };
 
+// A test parameter, or the base of one: the model's SPEC and the driver's devargs.
+struct NicSetup {
+    const char* spec;
+    const char* devargs;
+
+    friend std::ostream& operator<<(std::ostream& out, const NicSetup& setup) {
+        return out << "--nic '" << setup.spec << "', devargs '" << setup.devargs << "'";
+    }
+};
+
 template <class Parameter>
 class PortTestWith : public PortTest, public testing::WithParamInterface<Parameter> {};
 

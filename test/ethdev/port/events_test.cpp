@@ -140,11 +140,7 @@ TEST_F(Link, TheModuleEepromIsReadWithinItsLength) {
     EXPECT_EQ(rte_eth_dev_get_module_eeprom(port.id, &request), -EINVAL);
 }
 
-struct Loss {
-    const char* devargs;
-    const char* spec;
-};
-using DeviceLoss = PortTestWith<Loss>;
+using DeviceLoss = PortTestWith<NicSetup>;
 
 TEST_P(DeviceLoss, TheSamePortForwardsAgainAfterEachFirmwareReset) {
     TestPort& port = probe(GetParam().devargs, GetParam().spec);
@@ -189,8 +185,9 @@ TEST_P(DeviceLoss, AnUnpluggedPortStaysSafeAndFreesEverything) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Port, DeviceLoss,
-                         testing::Values(Loss{"", ""}, Loss{"mprq_en=1", "reset_name=rocep94s0"},
-                                         Loss{"", "old_kernel=1"}));
+                         testing::Values(NicSetup{"", ""},
+                                         NicSetup{"reset_name=rocep94s0", "mprq_en=1"},
+                                         NicSetup{"old_kernel=1", ""}));
 
 TEST_F(Link, ACallbackMayCloseItsOwnPort) {
     TestPort& port = probe();

@@ -2,8 +2,6 @@
 // What the receive tests share: the kinds of ring, and traffic for them.
 #pragma once
 
-#include <rte_mbuf_dyn.h>
-
 #include <random>
 
 #include "test/ethdev/harness.h"
@@ -12,10 +10,6 @@ namespace strider::test {
 
 // The parameter is the devargs that choose the ring.
 class EachRing : public PortTestWith<std::string> {
-public:
-    // DPDK never frees the field, so within a test it would look like lost memory.
-    static void SetUpTestSuite() { REQUIRE(rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr)); }
-
 protected:
     bool strides() const { return GetParam().find("mprq_en=1") != std::string::npos; }
     TestPort& probe_ring(const std::string& spec = "", const std::string& devargs = "") {

@@ -11,9 +11,7 @@
 namespace strider::test {
 namespace {
 
-struct SoakSetting {
-    const char* devargs;
-    const char* spec;
+struct SoakSetting : NicSetup {
     unsigned seed;
 };
 
@@ -175,11 +173,12 @@ TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
 
 INSTANTIATE_TEST_SUITE_P(
     Seeded, Soak,
-    testing::Values(SoakSetting{"mprq_en=1", "block=mixed,block_wrap=1,junk=1", 1},
-                    SoakSetting{"", "block=mixed,block_wrap=1,junk=1,fetch_early=1", 2},
-                    SoakSetting{"rxq_cqe_comp_en=0,rx_vec_en=0", "model=cx4", 3},
-                    SoakSetting{"mprq_en=1,mprq_log_stride_size=8,sq_db_nc=1",
-                                "model=cx6dx,block=9,block_fillers=1", 4}));
+    testing::Values(SoakSetting{{"block=mixed,block_wrap=1,junk=1", "mprq_en=1"}, 1},
+                    SoakSetting{{"block=mixed,block_wrap=1,junk=1,fetch_early=1", ""}, 2},
+                    SoakSetting{{"model=cx4", "rxq_cqe_comp_en=0,rx_vec_en=0"}, 3},
+                    SoakSetting{{"model=cx6dx,block=9,block_fillers=1",
+                                 "mprq_en=1,mprq_log_stride_size=8,sq_db_nc=1"},
+                                4}));
 
 }  // namespace
 }  // namespace strider::test

@@ -277,9 +277,7 @@ TEST_F(TxPort, AMinimumBelowTheNicsIsRefused) {
     EXPECT_THAT(take_log(), HasSubstr("this NIC needs 18 bytes inlined"));
 }
 
-struct Inlining {
-    const char* spec;
-    const char* devargs;
+struct Inlining : NicSetup {
     uint16_t queues;
     size_t length;
     uint64_t inlined_in_burst;  // bytes of each packet
@@ -308,24 +306,22 @@ TEST_P(TxInlining, FollowsTheDevargs) {
 INSTANTIATE_TEST_SUITE_P(
     Tx, TxInlining,
     testing::ValuesIn<std::vector<Inlining>>({
-        {"", "", 7, 64, 0, 0, "eMPW"},
-        {"", "", 8, 268, 268, 268, "eMPW inline"},
-        {"", "txqs_min_inline=2", 2, 269, 0, 269, "eMPW inline"},
-        {"", "txqs_min_inline=0", 1, 291, 0, 0, "eMPW inline"},
-        {"", "txqs_min_inline=0,txq_inline_max=0", 1, 64, 0, 0, "eMPW"},
-        {"", "txqs_min_inline=0,txq_inline_mpw=0", 1, 64, 0, 64, "eMPW"},
-        {"", "txqs_min_inline=0,txq_inline_mpw=930", 1, 924, 924, 0, "eMPW inline"},
-        {"", "txqs_min_inline=0,txq_mpw_en=0,txq_inline_max=930", 1, 930, 930, 930, "SEND"},
-        {"", "txq_inline_min=1", 1, 64, 18, 18, "SEND"},
-        {"", "txq_inline_min=100", 1, 500, 100, 100, "SEND"},
-        {"", "txq_inline_min=930", 1, 1500, 914, 914, "SEND"},
-        {"empw=0", "", 1, 64, 0, 0, "SEND"},
-        {"model=cx4", "txq_mpw_en=1", 1, 64, 18, 18, "SEND"},
+        {{"", ""}, 7, 64, 0, 0, "eMPW"},
+        {{"", ""}, 8, 268, 268, 268, "eMPW inline"},
+        {{"", "txqs_min_inline=2"}, 2, 269, 0, 269, "eMPW inline"},
+        {{"", "txqs_min_inline=0"}, 1, 291, 0, 0, "eMPW inline"},
+        {{"", "txqs_min_inline=0,txq_inline_max=0"}, 1, 64, 0, 0, "eMPW"},
+        {{"", "txqs_min_inline=0,txq_inline_mpw=0"}, 1, 64, 0, 64, "eMPW"},
+        {{"", "txqs_min_inline=0,txq_inline_mpw=930"}, 1, 924, 924, 0, "eMPW inline"},
+        {{"", "txqs_min_inline=0,txq_mpw_en=0,txq_inline_max=930"}, 1, 930, 930, 930, "SEND"},
+        {{"", "txq_inline_min=1"}, 1, 64, 18, 18, "SEND"},
+        {{"", "txq_inline_min=100"}, 1, 500, 100, 100, "SEND"},
+        {{"", "txq_inline_min=930"}, 1, 1500, 914, 914, "SEND"},
+        {{"empw=0", ""}, 1, 64, 0, 0, "SEND"},
+        {{"model=cx4", "txq_mpw_en=1"}, 1, 64, 18, 18, "SEND"},
     }));
 
-struct Ringing {
-    const char* spec;
-    const char* devargs;
+struct Ringing : NicSetup {
     Bounds registers;
     bool blueflame;
 };
@@ -368,13 +364,13 @@ TEST_P(TxDoorbells, HaveTheRegistersAskedForAndPushLonePackets) {
 }
 INSTANTIATE_TEST_SUITE_P(Tx, TxDoorbells,
                          testing::ValuesIn<std::vector<Ringing>>({
-                             {"", "", {20, 20}, true},
-                             {"model=cx4,old_kernel=1", "", {20, 20}, true},
-                             {"", "sq_db_nc=2", {20, 20}, true},
-                             {"", "sq_db_nc=1", {1, 1}, false},
-                             {"", "txqs_per_domain=8", {3, 3}, false},
-                             {"thread_domains=0", "", {1, 16}, false},
-                             {"write_combining=0", "", {1, 20}, false},
+                             {{"", ""}, {20, 20}, true},
+                             {{"model=cx4,old_kernel=1", ""}, {20, 20}, true},
+                             {{"", "sq_db_nc=2"}, {20, 20}, true},
+                             {{"", "sq_db_nc=1"}, {1, 1}, false},
+                             {{"", "txqs_per_domain=8"}, {3, 3}, false},
+                             {{"thread_domains=0", ""}, {1, 16}, false},
+                             {{"write_combining=0", ""}, {1, 20}, false},
                          }));
 
 }  // namespace
