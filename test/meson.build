@@ -9,7 +9,6 @@ python = find_program('/usr/bin/python3', 'python3')  # the one that has the dis
 pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 test_env = {
     'STRIDER_BUILD': meson.project_build_root(),
-    'STRIDER_SOURCE': meson.project_source_root(),
     'GTEST_OUTPUT': 'xml:' + results_folder + '/',
     'STRIDER_CAPTURES': meson.project_source_root() / '../shared/captures',
 }

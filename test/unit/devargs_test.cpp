@@ -102,7 +102,8 @@ TEST(Devargs, TheManualHasTheSameTable) {
                         row.meaning.c_str());
     }
     std::stringstream manual;
-    manual << std::ifstream(std::getenv("STRIDER_SOURCE") + std::string("/doc/devargs.md")).rdbuf();
+    manual << std::ifstream("doc/devargs.md").rdbuf();
+    ASSERT_TRUE(manual) << "run this from the top of the source tree";
     EXPECT_NE(manual.str().find(table + "\n"), std::string::npos) << "It should hold:\n" << table;
 }
 

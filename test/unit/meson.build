@@ -16,5 +16,5 @@ foreach name, parts : unit_programs
         dependencies: [parts[1], gtest_main_dep, support_dep],
         override_options: test_options,
     )
-    test('unit_' + name, program, env: test_env, timeout: 300)
+    test('unit_' + name, program, env: test_env, workdir: meson.project_source_root(), timeout: 300)
 endforeach
