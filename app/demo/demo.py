@@ -64,11 +64,11 @@ def segmentation(traffic: list[bytes]) -> Stage:
     """DPDK's pcap driver plays the host's TCP stack, as no wire carries frames of 64 KB."""
     parsed = [frame for frame in map(parse_ip, filter(cuttable, traffic)) if frame]
     expected = [segment for frame in parsed for segment in tcp_segments(frame, MSS)]
-    commands = ["port stop 0", "csum set ip hw 0", "csum set tcp hw 0", f"tso set {MSS} 0",
-                "port config 0 tx_offload multi_segs on", "port start 0", "csum mac-swap off 0",
-                "show txq info 0 0", "set fwd csum retry"]
+    settings = ["csum set ip hw 0", "csum set tcp hw 0", f"tso set {MSS} 0",
+                "port config 0 tx_offload multi_segs on"]
+    commands = ["csum mac-swap off 0", "show txq info 0 0", "set fwd csum retry"]
     job = Job(["out=out.pcap"], ["net_strider0", "net_pcap0,rx_pcap=in.pcap"],
-              ["--mbuf-size=8320"], commands, len(expected))
+              ["--mbuf-size=8320"], commands, len(expected), settings)
     return Stage(f"TSO, MSS {MSS}", [frame.data for frame in parsed], expected, job,
                  [("transmit", "mlx5_0", {"wqe_tso": "TSO WQEs"})])
 
@@ -79,7 +79,7 @@ def infiniband(traffic: list[bytes]) -> Stage:
     # The mac engine addresses each frame to its port's peer. Port 2 has QPN 0x4a and LID 3.
     options = ["--port-topology=chained", f"--eth-peer=0,{FAR_END.hex(':')}",
                "--eth-peer=1,02:00:00:4a:00:03"]
-    job = Job(["in=in.pcap,out=out.pcap", "link=ib,wire=mlx5_2", "link=ib"],
+    job = Job(["in=in.pcap,out=out.pcap", "link=ib,wire=mlx5_2", "link=ib,patience=30000"],
               [f"net_strider{nic},ibdev=mlx5_{nic}" for nic in range(3)],
               options, ["show txq info 1 0", "show rxq info 2 0", "set fwd mac retry"],
               len(packets))

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class Job:
     options: list[str]
     commands: list[str]
     frames_out: int
+    port_settings: Sequence[str] = ()  # commands for stopped ports
 
 
 @dataclass
@@ -40,6 +42,7 @@ def command_line(launcher: Path, job: Job) -> list[str]:
         "dpdk-testpmd", f"--lcores=(0,1)@({cpus})", "--no-huge", "-m", "512", "--no-shconf",
         "--no-telemetry", "--no-pci", *(f"--vdev={device}" for device in job.devices), "--",
         "--interactive", "--no-flush-rx", "--no-mlockall", "--disable-link-check",
+        "--disable-device-start",
         "--total-num-mbufs=8191", "--rxd=1024", "--txd=1024", *job.options,
     ]
 
@@ -67,7 +70,9 @@ def run_testpmd(build: Path, folder: Path, job: Job) -> Outcome:
     environment = os.environ | {"LD_PRELOAD": f"./{PLUGIN}"}
     launcher = build / "strider-sim"
     # Waiting for room in the ring loses nothing, however slow the machine is.
-    commands = ["set burst tx delay 100 retry 300000", *job.commands, "start", ""]
+    commands = ["set burst tx delay 100 retry 300000"]
+    # testpmd's own start comes before promiscuous mode, and the capture might arrive in between.
+    commands += [*job.port_settings, "port start all", *job.commands, "start", ""]
     log = folder / "testpmd.log"
     with log.open("wb") as output:
         testpmd = subprocess.Popen(command_line(launcher, job), cwd=folder, env=environment,
