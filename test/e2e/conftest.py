@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "hosts")
 import harness  # noqa: E402
 
 
@@ -50,6 +50,21 @@ def testpmd(folders, sessions):
         sessions.append(harness.Testpmd(next(folders), **keywords))
         return sessions[-1]
     return start
+
+
+@pytest.fixture
+def background():
+    """background(command) starts a process that ends with the test."""
+    processes = []
+
+    def start(command, **keywords):
+        processes.append(subprocess.Popen(command, **keywords))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture

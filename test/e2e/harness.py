@@ -62,6 +62,14 @@ def wait_for(condition, what="the condition"):
     return value
 
 
+def output_of(command, **keywords):
+    """All that a command prints. It must succeed."""
+    done = subprocess.run([str(word) for word in command], text=True, timeout=TIMEOUT,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **keywords)
+    assert done.returncode == 0, f"{command}: {done.stdout}"
+    return done.stdout
+
+
 def spec_path(path):
     """A path as the value of a SPEC key."""
     return str(path).replace(",", "\\,")
@@ -79,10 +87,10 @@ def pci_address(nic):
     return f"0000:{0x5e + nic:02x}:00.0"
 
 
-def unpinned_lcores(count=2):
+def unpinned_lcores(count=2, first=0):
     """The EAL option for lcores that may run on any CPU, which suits a busy machine."""
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
-    return f"--lcores=(0-{count - 1})@({cpus})"
+    return f"--lcores=({first}-{first + count - 1})@({cpus})"
 
 
 class Model:
@@ -199,10 +207,7 @@ class Session(Model):
 
     def run_inside(self, command):
         """Runs such a command, which must succeed, and gives its output."""
-        done = subprocess.run(self.inside(command), text=True, timeout=TIMEOUT,
-                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        assert done.returncode == 0, done.stdout
-        return done.stdout
+        return output_of(self.inside(command))
 
     def kill(self):
         if self.child.isalive():

@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Debian's l2fwd, l3fwd and Open vSwitch, unmodified, on strider."""
 
-import json
 import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 from scapy.layers.inet import IP, UDP
@@ -13,9 +10,12 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
 import harness
+from harness import output_of
+from hosts import Host
 
 APPLICATIONS = harness.SOURCE / "build/applications"
 PEER = "02:00:00:00:00:99"
+STREAM_BYTES = 4_000_000
 
 pytestmark = pytest.mark.skipif(not (APPLICATIONS / "dpdk-version").exists(),
                                 reason="run tools/fetch-applications build/applications")
@@ -80,45 +80,6 @@ def test_l3fwd_routes_by_destination(session, lookup, versions):
     stop_example(l3fwd)
 
 
-def output_of(command, **keywords):
-    done = subprocess.run([str(word) for word in command], text=True, timeout=harness.TIMEOUT,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **keywords)
-    assert done.returncode == 0, f"{command}: {done.stdout}"
-    return done.stdout
-
-
-class Host:
-    """The network namespace of a process."""
-
-    def __init__(self, pid, address):
-        self.pid, self.address = pid, address
-        self.enter = ["nsenter", f"--net=/proc/{pid}/ns/net"]
-
-    def run(self, line):
-        return output_of([*self.enter, *line.split()])
-
-    def plug_in(self, interface):
-        self.run(f"ip address add {self.address}/24 dev {interface}")
-        self.run(f"ip link set {interface} up")
-
-    def ping(self, other, size=56):
-        """Waits for three answers to unfragmented packets."""
-        self.run(f"ping -c3 -i0.05 -w{harness.TIMEOUT - 10} -Mdo -s{size} {other.address}")
-
-    def stream_to(self, other):
-        """Sends 4 MB by TCP, none of which may arrive with a bad checksum."""
-        with subprocess.Popen([*other.enter, "iperf3", "--server", "--one-off"],
-                              stdout=subprocess.DEVNULL) as server:
-            try:
-                harness.wait_for(lambda: other.run("ss -Hltn"), "iperf3 to listen")
-                result = json.loads(self.run(f"iperf3 --json -n4M -w128K -c {other.address}"))
-            finally:
-                server.kill()
-        assert result["end"]["sum_received"]["bytes"] > 3_000_000
-        counters = json.loads(other.run("nstat --json --ignore --noupdate --zeros"))["kernel"]
-        assert counters["TcpInCsumErrors"] == counters["IpExtInCsumErrors"] == 0
-
-
 class Switch(harness.Session):
     """ovs-vswitchd in a network namespace of its own, with all its files in one folder."""
 
@@ -127,6 +88,7 @@ class Switch(harness.Session):
         self.vsctl("--no-wait", "init", "--", "set", "Open_vSwitch", ".",
                    *(f"other_config:{setting}" for setting in [
                        "dpdk-init=true", "per-port-memory=true", "pmd-maxsleep=500",
+                       f"pmd-cpu-mask={1 << max(os.sched_getaffinity(0)):x}",
                        # Without --legacy-mem OVS adds --in-memory, which excludes --no-huge.
                        "dpdk-extra=--no-huge --legacy-mem -m 768 --no-shconf --no-pci "
                        "--no-telemetry",
@@ -178,21 +140,6 @@ class Database:
 
 
 @pytest.fixture
-def background():
-    """background(command) starts a process that ends with the test."""
-    processes = []
-
-    def start(command, **keywords):
-        processes.append(subprocess.Popen(command, **keywords))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture
 def network(root, tmp_path, background, sessions):
     """network(settings) gives a switch, and a host on the wire of each of its ports."""
     def build(settings=()):
@@ -201,10 +148,8 @@ def network(root, tmp_path, background, sessions):
         switch.vsctl("add-br", "br0", "--", "set", "Bridge", "br0", "datapath_type=netdev")
         hosts = []
         for nic in (0, 1):
-            holder = background(["unshare", "--net", "sleep", "infinity"])
-            harness.wait_for(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
-            hosts.append(Host(holder.pid, f"192.0.2.{nic + 1}"))
-            switch.host.run(f"ip link set wire{nic} netns {holder.pid}")
+            hosts.append(Host.new(background, f"192.0.2.{nic + 1}"))
+            switch.host.run(f"ip link set wire{nic} netns {hosts[nic].pid}")
             hosts[nic].plug_in(f"wire{nic}")
             switch.add_port(nic)
         return switch, *hosts
@@ -214,10 +159,10 @@ def network(root, tmp_path, background, sessions):
 def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network):
     switch, left, right = network()
     left.ping(right)
-    left.stream_to(right)
+    left.stream_to(right, STREAM_BYTES)
     assert switch.get(0, "link_state") == "up"
     received = re.search(r"bytes=(\d+)", switch.tool("ovs-ofctl", "dump-ports", "br0", "port0"))
-    assert int(received[1]) > 3_000_000
+    assert int(received[1]) > STREAM_BYTES
 
     for nic, host in enumerate([left, right]):
         switch.vsctl("set", "Interface", f"port{nic}", "mtu_request=4000")
@@ -230,7 +175,7 @@ def test_ovs_forwards_through_an_mtu_change_and_a_port_that_returns(network):
     switch.add_port(1)
     assert switch.get(1, "mtu") == "1500"
     right.run("ip link set wire1 mtu 1500")
-    right.stream_to(left)
+    right.stream_to(left, STREAM_BYTES)
     switch.stop()
 
 
@@ -238,8 +183,8 @@ def test_ovs_has_the_nic_segment_what_the_kernel_sends(network):
     switch, left, right = network(["userspace-tso-enable=true"])
     # The bridge's own interface is the only one here that hands over whole segments.
     switch.host.plug_in("br0")
-    switch.host.stream_to(right)
+    switch.host.stream_to(right, STREAM_BYTES)
     counters = switch.counters(1)
     assert 0 < counters["wqe_tso"] < counters["tx_frames"] / 2
-    left.stream_to(right)
+    left.stream_to(right, STREAM_BYTES)
     switch.stop()

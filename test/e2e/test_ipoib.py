@@ -91,8 +91,8 @@ def test_a_secondary_process_sends_and_receives(testpmd, hugepages):
     share = ["--rxq=1", "--txq=1", "--forward-mode=icmpecho"]
     primary = testpmd(nics=["link=ib"], eal=[*hugepages, "--no-telemetry"], arguments=share)
     command = harness.testpmd_command(
-        ports=0, eal=[*hugepages, "--no-telemetry", "--proc-type=secondary", "--lcores=(2-3)@(0)"],
-        arguments=share)
+        ports=0, arguments=share, eal=[*hugepages, "--no-telemetry", "--proc-type=secondary",
+                                       harness.unpinned_lcores(first=2)])
     ping = IP(src="192.168.56.10", dst="192.168.56.24") / ICMP()
     pings = harness.write_frames(primary.folder / "pings.pcap",
                                  [bytes(IPOIB_AT) + b"\x08\0\0\0" + bytes(ping)] * 3, 242)

@@ -106,7 +106,7 @@ def test_two_testpmds_forward_on_a_queue_each(testpmd, huge_eal):
     shares = ["--rxq=2", "--txq=2", "--num-procs=2"]
     first = testpmd(eal=huge_eal, arguments=[*shares, "--proc-id=0"])
     first.cmd("start")
-    lcores = unpinned_lcores().replace("(0-1)", "(2-3)")
+    lcores = unpinned_lcores(first=2)
     command = ["dpdk-testpmd", "--no-pci", "--proc-type=secondary", lcores, "--", "--no-mlockall",
                "--no-flush-rx", *shares, "--proc-id=1"]
     with subprocess.Popen(first.inside(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
