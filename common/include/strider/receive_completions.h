@@ -94,6 +94,7 @@ struct ReceiveCompletions {
         if (!is_block_length(packets)) return false;
         title.op_own = Cqe::kInvalid;
         block_left = packets;
+        prefetch_block(ring.consumed + packets, packets);
         fill_window(ring.consumed + 1);
         return true;
     }
@@ -126,6 +127,14 @@ struct ReceiveCompletions {
     }
 
 private:
+    // Under load the next block is there already, and about as long as this one.
+    void prefetch_block(uint32_t title, uint32_t packets) const {
+        __builtin_prefetch(&ring.at(title + 1));
+        for (uint32_t i = 0; i < std::min(packets, kWindow); i += kPerArray) {
+            __builtin_prefetch(&ring.at(title + i));
+        }
+    }
+
     void fill_window(uint32_t first_array) {
         const CompletionRing cq = ring;
         const uint32_t packets = std::min(block_left, kWindow);

@@ -9,6 +9,23 @@
 
 namespace strider {
 
+// std::copy_n() without its call, for the few dozen mbufs of a burst.
+template <size_t kVectorBytes = 16>
+void copy_pointers(rte_mbuf** to, rte_mbuf* const* from, size_t count) {
+    constexpr size_t kLine = 8;
+    if (count < kLine) {
+        for (size_t i = 0; i < kLine && i < count; ++i) to[i] = from[i];
+        return;
+    }
+    const auto copy_line = [&](size_t at) {
+        copy_short<kVectorBytes>(reinterpret_cast<std::byte*>(to + at), from + at,
+                                 kLine * sizeof(void*));
+    };
+    const size_t last = count - kLine;
+    for (size_t at = 0; at < last; at += kLine) copy_line(at);
+    copy_line(last);
+}
+
 // This thread's cache of one pool. Make one for each burst, since a queue may change threads.
 class PoolCache {
 public:
@@ -35,18 +52,7 @@ public:
             return overflow(pool_, mbufs, count);
         rte_mbuf** to = top();
         cache_->len += count;
-        constexpr size_t kLine = 8;
-        if (count < kLine) {
-            for (size_t i = 0; i < kLine && i < count; ++i) to[i] = mbufs[i];
-            return;
-        }
-        const auto copy_line = [&](size_t at) {
-            copy_short<kVectorBytes>(reinterpret_cast<std::byte*>(to + at), mbufs + at,
-                                     kLine * sizeof(void*));
-        };
-        const size_t last = count - kLine;
-        for (size_t at = 0; at < last; at += kLine) copy_line(at);
-        copy_line(last);
+        copy_pointers<kVectorBytes>(to, mbufs, count);
     }
 
 private:

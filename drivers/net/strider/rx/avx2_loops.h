@@ -4,12 +4,14 @@
 
 #include <immintrin.h>
 
+#include "drivers/net/strider/pool_cache.h"
 #include "drivers/net/strider/rx/scalar_loops.h"
 
 namespace strider {
 
 struct Avx2Loops {
     static constexpr char kZero = -1;  // in a shuffle
+    static constexpr size_t kPrefetchedCqes = 8;
 
     template <bool WithHash>
     [[gnu::target("avx2")]] static uint32_t expand(const Decoder& decoder, const MbufHeader& title,
@@ -48,6 +50,7 @@ struct Avx2Loops {
         size_t count = 0;
         const Cqe* cqe = run.cqes;
         do {
+            __builtin_prefetch(cqe + kPrefetchedCqes);
             // Three loads, placed so that hash, VLAN tag and byte count fall in words 0, 1 and 3.
             __m128i packet = _mm_blend_epi32(load(&cqe->rss_hash), load(&cqe->flags_source_qpn), 2);
             packet = _mm_shuffle_epi8(_mm_blend_epi32(packet, load(&cqe->user_index), 8), from_cqe);
@@ -56,8 +59,9 @@ struct Avx2Loops {
             packet = _mm_insert_epi32(packet, packet_type_of(*cqe), 0);
             const __m128i state = _mm_insert_epi32(fixed, decoder.offload_flags_of(*cqe), 2);
             tags |= cqe->tag_or_queue.wire;
-            store(to.packets[count] = to.mbufs[count], _mm256_setr_m128i(state, packet));
+            store(to.mbufs[count], _mm256_setr_m128i(state, packet));
         } while (++count < run.slots && run.is_packet(*++cqe));
+        copy_pointers<32>(to.packets, to.mbufs, count);
         if ((Be32{tags}.host() & kFlowTagBits) != 0 || decoder.timestamp_offset >= 0) {
             for (size_t i = 0; i < count; ++i) decoder.add_extras(to.packets[i], run.cqes[i]);
         }
