@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/events.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,7 +28,10 @@ void tell_application(const Port& port, rte_eth_event_type event) {
 PortEvents::PortEvents(Port& port)
     : port_(port),
       descriptor_(std::in_place, port.name(), port.context()->async_fd, [this] { read_events(); }),
-      ticks_(port.name(), Watch::kEveryTick, [this] { on_tick(); }) {}
+      ticks_(port.name(), Watch::kEveryTick, [this] { on_tick(); }),
+      device_folder_(open(sysfs_path(port.context(), ".").c_str(), O_PATH | O_CLOEXEC)) {
+    if (!device_folder_) fail_to("open the device's folder in sysfs", errno);
+}
 
 void PortEvents::read_events() {
     ibv_async_event event;
@@ -70,12 +74,14 @@ void PortEvents::lose_device() {
 // bus.
 void PortEvents::await_device() {
     const PortLocation& old = port_.location();
+    const bool unregistered = faccessat(device_folder_.get(), "ports", F_OK, 0) != 0;
     const std::vector<PortLocation> ports = list_ports();
     const auto found = std::find_if(ports.begin(), ports.end(), [&](const PortLocation& port) {
         return port.pci == old.pci && port.port == old.port && !port.netdev.empty();
     });
-    seen_absent_ |= found == ports.end();
-    if (found != ports.end() && (seen_absent_ || found->kernel_index != old.kernel_index)) {
+    const bool has_index = old.kernel_index >= 0;
+    if (found != ports.end() &&
+        (has_index ? found->kernel_index != old.kernel_index : unregistered)) {
         give_up_at_.reset();
         log(Log::kNotice, port_.name(), "%s is back as %s; call rte_eth_dev_reset()",
             old.pci.c_str(), found->ibdev.c_str());

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <optional>
 
+#include "common/unique_fd.h"
 #include "drivers/net/strider/control_thread.h"
 #include "drivers/net/strider/port.h"
 
@@ -35,7 +36,8 @@ private:
 
     // Set from a fatal event until it is known whether that was a reset or a removal.
     std::optional<Clock::time_point> give_up_at_;
-    bool seen_absent_ = false;
+    // In sysfs. Kept open, so that it is never mistaken for that of a later device with this name.
+    UniqueFd device_folder_;
 };
 
 }  // namespace strider

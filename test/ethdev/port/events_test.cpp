@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The link, a firmware reset and an unplug, as the application hears of them.
+#include <net/if.h>
+
 #include <atomic>
 
 #include "test/ethdev/harness.h"
@@ -163,6 +165,29 @@ TEST_P(DeviceLoss, TheSamePortForwardsAgainAfterEachFirmwareReset) {
     EXPECT_TRUE(cached_link(port).link_status);
     EXPECT_EQ(port.stats().ipackets, 3U * 70 + 2 * 5);
     EXPECT_EQ(events.count(RTE_ETH_EVENT_INTR_RMV), 0);
+}
+
+TEST_P(DeviceLoss, AResetIsNoticedThoughItWasOverBeforeTheDriverLooked) {
+    TestPort& port = probe(GetParam().devargs, GetParam().spec);
+    std::atomic<bool> in_callback = false;
+    const EventLog events(port.id, [&, first = true](rte_eth_event_type) mutable {
+        in_callback = std::exchange(first, false);
+        in_callback.wait(true);  // which holds the control thread up
+    });
+    start_with_interrupts(port);
+    const unsigned old_netdev = port.info().if_index;
+    port.control("link down");
+    ASSERT_TRUE(eventually([&] { return in_callback.load(); }));
+
+    port.control("reset");
+    EXPECT_TRUE(eventually([&] {
+        const unsigned netdev = if_nametoindex("enp94s0");
+        return netdev != 0 && netdev != old_netdev;
+    }));
+    in_callback = false;
+    in_callback.notify_one();
+    ASSERT_TRUE(events.await(RTE_ETH_EVENT_INTR_RESET));
+    EXPECT_EQ(rte_eth_dev_reset(port.id), 0);
 }
 
 TEST_P(DeviceLoss, AnUnpluggedPortStaysSafeAndFreesEverything) {
