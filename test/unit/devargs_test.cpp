@@ -77,6 +77,9 @@ TEST(Devargs, AreReadAsPeopleTypeThem) {
     EXPECT_EQ(parsed.choice.iface, "Eth0");
     EXPECT_EQ(parsed.choice.port, 1U);
     EXPECT_THAT(devargs_refusal("txq_inline_max=0128"), HasSubstr("octal"));
+    for (const char* device : {"mlx5_0", "eth2", "0000:5e:00.0"}) {
+        EXPECT_THAT(devargs_refusal(device), HasSubstr("ibdev=, pci= or iface="));
+    }
 }
 
 TEST(Devargs, ThoseOfStockKeepTheirMeaningOrAreExplained) {
@@ -89,6 +92,7 @@ TEST(Devargs, ThoseOfStockKeepTheirMeaningOrAreExplained) {
     EXPECT_THAT(devargs_refusal("tx_db_nc=1,sq_db_nc=1"), HasSubstr("sq_db_nc is given twice"));
     EXPECT_THAT(devargs_refusal("tx_pp=500"), AllOf(HasSubstr("tx_pp"), HasSubstr("DevX")));
     EXPECT_THAT(devargs_refusal("representor=[0,1]"), HasSubstr("switchdev"));
+    EXPECT_THAT(devargs_refusal("class=eth"), HasSubstr("class is a devarg of net_mlx5"));
 }
 
 TEST(Devargs, TheManualHasTheSameTable) {

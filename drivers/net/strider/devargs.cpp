@@ -54,6 +54,22 @@ constexpr std::pair<std::string_view, const char*> kDevxKeys[] = {
     {"dv_xmeta_en", "flow metadata"},
 };
 
+constexpr std::string_view kOtherKeysOfStock[] = {
+    "allow_duplicate_pattern",
+    "class",
+    "cmd_fd",
+    "decap_en",
+    "fdb_def_rule_en",
+    "l3_vxlan_en",
+    "lacp_by_user",
+    "pd_handle",
+    "reclaim_mem_mode",
+    "repr_matching_en",
+    "service_core",
+    "svc_cycle_time",
+    "vf_nl_en",
+};
+
 std::string trimmed(std::string_view text) {
     constexpr std::string_view kBlanks = " \t\r\n";
     const size_t first = text.find_first_not_of(kBlanks);
@@ -92,6 +108,14 @@ const Devarg& find_devarg(const std::string& key) {
     }
     if (name == "representor") {
         fail(ENOTSUP, "representor: strider cannot drive switchdev representors; use the PF or VF");
+    }
+    if (std::ranges::count(kOtherKeysOfStock, name) != 0) {
+        fail(ENOTSUP, "%s is a devarg of net_mlx5 that strider lacks; remove it", key.c_str());
+    }
+    // No key ends in a digit, and nearly every name of a device does.
+    if (!name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0) {
+        fail(EINVAL,
+             "unknown devarg \"%s\"; a device is named with ibdev=, pci= or iface=", key.c_str());
     }
     // A key that was cut short is near to the one that it begins.
     const auto distance = [&](std::string_view known) {
@@ -138,9 +162,9 @@ Devargs parse_devargs(const char* text) {
     for (const rte_kvargs_pair& pair : std::span(list->pairs, list->count)) {
         const std::string key = lower_case(trimmed(pair.key != nullptr ? pair.key : ""));
         const std::string value = trimmed(pair.value != nullptr ? pair.value : "");
-        if (std::count(std::begin(kIgnoredKeys), std::end(kIgnoredKeys), key) != 0) {
+        if (std::ranges::count(kIgnoredKeys, key) != 0) {
             parse_number(key, value, {0, UINT16_MAX});
-            if (std::count(parsed.ignored.begin(), parsed.ignored.end(), key) != 0) {
+            if (std::ranges::count(parsed.ignored, key) != 0) {
                 fail(EINVAL, "%s is given twice", key.c_str());
             }
             parsed.ignored.push_back(key);
