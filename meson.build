@@ -43,17 +43,17 @@ if get_option('tools')
     sim_exe = executable('strider-sim', kwargs: sim_launcher, link_depends: sim_lib, install: true)
     sim_dep = declare_dependency(link_with: sim_lib, include_directories: sim_include)
     subdir('app')
-    if get_option('driver')
-        executable('strider-info', kwargs: info_program)
-    endif
 endif
 if get_option('tools') and get_option('driver')
     executable('strider-example', 'app/example/main.cpp', dependencies: strider_dep)
+    programs = [sim_exe, executable('strider-info', kwargs: info_program)]
     # It reads the TSC and flushes cache lines.
     if host_machine.cpu_family() == 'x86_64'
         subdir('app/bench')
-        executable('strider-bench', kwargs: bench_program, install: true)
+        programs += executable('strider-bench', kwargs: bench_program, install: true)
     endif
+    # All that is installed, without the tests, which take longer to compile.
+    alias_target('products', programs, sim_lib, keep_lib, strider_libs.get_static_lib())
 endif
 if get_option('tests')
     subdir('test')

@@ -77,7 +77,8 @@ def installed(root, package, tmp_path):
 def test_the_package_depends_on_this_dpdks_abi(package, tmp_path):
     soname = shell("readlink -f $(pkg-config --variable=libdir libdpdk)/librte_eal.so", tmp_path)
     abi = soname.rpartition(".so.")[2].split(".")[0]
-    assert f"librte-ethdev{abi} " in shell(f"dpkg-deb -f {shlex.quote(str(package))} Depends", "/")
+    depends = shell(f"dpkg-deb -f {shlex.quote(str(package))} Depends", "/").split()
+    assert {f"librte-ethdev{abi}", f"librte-mempool-ring{abi}"} <= set(depends)
 
 
 def test_stock_tools_find_the_installed_plugin(installed, tmp_path):
