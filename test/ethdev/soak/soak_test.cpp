@@ -76,12 +76,14 @@ protected:
 
     // Whatever has happened, the port must come to deliver again.
     void expect_recovery() {
+        const uint64_t made_before = traffic.made;
         ASSERT_TRUE(eventually([&] {
             while (forward(0) != 0) continue;
             const uint64_t before = traffic.delivered;
             for (int turn = 0; turn < 4; ++turn) forward(8);
             return traffic.delivered > before;
         })) << take_log();
+        made_while_waiting += traffic.made - made_before;
     }
 
     void exhaust_the_pool() {
@@ -134,6 +136,7 @@ protected:
     NumberedTraffic traffic;
     uint64_t received = 0;
     uint64_t accepted = 0;
+    uint64_t made_while_waiting = 0;  // the more, the later the control thread gets to run
 };
 
 TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
@@ -160,7 +163,7 @@ TEST_P(Soak, EveryPacketIsDeliveredIntactAndInOrderOrCounted) {
 
     EXPECT_EQ(traffic.damaged, 0U);
     EXPECT_EQ(traffic.misordered, 0U);
-    EXPECT_GT(traffic.delivered, traffic.made / 2);
+    EXPECT_GT(traffic.delivered, (traffic.made - made_while_waiting) / 2);
     EXPECT_EQ(written + dropped_by_nic, traffic.made);
     EXPECT_EQ(stats.imissed, port->model_counter("out_of_buffer"));
     EXPECT_EQ(stats.ipackets, received);
