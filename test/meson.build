@@ -10,7 +10,6 @@ pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 test_env = {
     'STRIDER_BUILD': meson.project_build_root(),
     'GTEST_OUTPUT': 'xml:' + results_folder + '/',
-    'STRIDER_CAPTURES': meson.project_source_root() / '../shared/captures',
 }
 
 subdir('support')

@@ -9,7 +9,7 @@ test('builder', sim_exe, args: ['--', oracle], env: test_env, timeout: 300)
 example_source = custom_target(
     input: '../../doc/builder.md',
     output: 'builder_example.cpp',
-    command: ['sed', '-n', '/^```cpp$/,/^```$/{//!p}', '@INPUT@'],
+    command: ['sed', '-n', '/^```cpp$/,/^```$/{//!p;/^```$/q}', '@INPUT@'],
     capture: true,
 )
 example = executable('builder_example', example_source, dependencies: rings_dep)
