@@ -19,6 +19,9 @@ struct PortLocation {
     uint8_t port;
     std::string netdev;  // empty if there is none in this network namespace
     bool child;          // an IPoIB child interface, with a P_Key of its own
+
+    // Its `pci` is then its name on the auxiliary bus, and its folder is in its PCI function's.
+    bool is_sub_function() const { return pci.starts_with("mlx5_core.sf."); }
 };
 
 // What the user said. Empty fields, and port 0, match anything.

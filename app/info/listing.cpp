@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace strider::info {
 namespace {
@@ -91,14 +92,19 @@ json_t* describe_port(const Examination& port, size_t number) {
     const NetdevState netdev = port.netdev.value_or(NetdevState{});
     const bool opened = port.capabilities.has_value();
     const char* link = netdev.up && netdev.running ? "up" : "down";
+    const std::string pci =
+        at.is_sub_function()
+            ? std::filesystem::path(at.bus_folder).parent_path().filename().string()
+            : at.pci;
     // clang-format off
-    return pack("{ss si so ss so so so ss? ss? so ss? so so ss so}",
+    return pack("{ss si so ss so so ss* so ss? ss? so ss? so so ss so}",
                 "name", at.ibdev.c_str(),
                 "port", int{at.port},
                 "index", known_if(at.kernel_index >= 0, json_integer(at.kernel_index)),
-                "pci", at.pci.c_str(),
+                "pci", pci.c_str(),
                 "pci_id", known_if(opened, json_sprintf("%04x", can.pci_device_id)),
                 "virtual_function", known_if(opened, json_boolean(can.virtual_function)),
+                "sub_function", at.is_sub_function() ? at.pci.c_str() : nullptr,
                 "firmware", known_if(opened, json_string(can.firmware)),
                 "netdev", or_null(at.netdev),
                 "link_layer", !opened ? nullptr : can.infiniband ? "InfiniBand" : "Ethernet",

@@ -58,7 +58,7 @@ Device::Device(PortLocation where, const Options& options)
       pd(created(ibv_alloc_pd(context.get()), "allocate a protection domain")),
       capabilities(query_capabilities(pd.get(), location.port)) {
     // A sub-function sits behind the same switch as a VF, but has its parent's PCI id.
-    capabilities.virtual_function |= location.pci.starts_with("mlx5_core.sf.");
+    capabilities.virtual_function |= location.is_sub_function();
 }
 
 }  // namespace strider
