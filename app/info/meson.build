@@ -3,12 +3,14 @@ info_sources = files(
     'diagnosis.cpp',
     'listing.cpp',
     'main.cpp',
+    'selftest/address_checks.cpp',
     'selftest/offload_checks.cpp',
     'selftest/receive_checks.cpp',
     'selftest/rig.cpp',
     'selftest/selftest.cpp',
     'selftest/steering_checks.cpp',
     'selftest/transmit_checks.cpp',
+    'selftest/verbs_checks.cpp',
 )
 info_program = {
     'sources': info_sources,

@@ -13,8 +13,9 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 import harness
 
 INFO = harness.BUILD / "strider-info"
-NEVER_TRIED = {"rx-recovery", "tx-recovery", "rss-other-protocols", "flow-multicast",
-               "ipoib-multicast"}
+NEVER_TRIED = {"tx-recovery"}
+CABLED = ["wire=mlx5_1", ""]
+IB_CABLED = ["link=ib,wire=mlx5_1", "link=ib"]
 
 
 @pytest.fixture
@@ -48,6 +49,15 @@ def test_lists_each_kind_of_port(info):
     assert (infiniband["link_layer"], infiniband["netdev"]) == ("InfiniBand", "ib2")
     assert child["vdev"] == "net_strider3,iface=ib2.8012"
     assert info(nics=["model=cx6dx"])["ports"][0]["capabilities"]["ece"]
+
+
+def test_lists_a_sub_function_under_its_parents_pci_address(run):
+    script = """cd "${SYSFS_PATH:?}/bus/pci/devices/0000:5e:00.0" && mkdir mlx5_core.sf.2 &&
+        ln -s ../net mlx5_core.sf.2/net &&
+        ln -sfn ../../mlx5_core.sf.2 infiniband/mlx5_0/device && exec "$0" --json enp94s0"""
+    port, = json.loads(run(["sh", "-c", script, INFO]).stdout)["ports"]
+    assert (port["pci"], port["sub_function"]) == ("0000:5e:00.0", "mlx5_core.sf.2")
+    assert (port["virtual_function"], port["vdev"]) == (False, "net_strider0,ibdev=mlx5_0")
 
 
 def test_the_listed_options_start_testpmd(run):
@@ -163,7 +173,8 @@ def test_selftest_passes_and_leaves_other_traffic_alone(session, tmp_path):
     text = report.read_text()
     assert status.read_text() == "0\n", text
     assert re.search(r"^pass +loopback .*inside the NIC", text, re.M)
-    assert set(re.findall(r"^not tried +(\S+)", text, re.M)) < NEVER_TRIED
+    assert set(re.findall(r"^not tried +(\S+)", text, re.M)) == NEVER_TRIED | {
+        "loopback-own-only", "flow-multicast-order"}
     assert while_steering > 0 and counters["rx_to_kernel"] == injected
     assert counters["live_objects"] == 0
     for used in ["wqe_empw", "wqe_tso", "wqe_nop", "rx_strided", "rx_compressed", "inline_bytes"]:
@@ -173,11 +184,13 @@ def test_selftest_passes_and_leaves_other_traffic_alone(session, tmp_path):
 @pytest.mark.parametrize("nics, ports, way, not_tried", [
     (["wire=mlx5_1,model=cx4,vf=1", "model=cx6dx"], ["mlx5_0", "mlx5_1"], "over the cable",
      {"tx-empw", "tx-empw-inline"}),
-    (["wire=loop,block=0,striding=0,tunnels=0,swp=0"], [], "over the wire, which is looped",
+    (["wire=loop,block=0,striding=0,tunnels=0,swp=0,pacing=0,sys_rawio=0"], [],
+     "over the wire, which is looped",
      {"rx-compressed", "rx-compressed-striding", "rx-striding", "rx-stride-spans",
       "rx-two-byte-shift", "tx-vxlan", "tx-gre", "tx-geneve", "tx-software-parser", "rss-inner",
-      "rx-tunnel-types"}),
-    (["link=ib"], [], "inside the NIC", set()),
+      "rss-inner-gre", "rx-tunnel-types", "tx-outer-udp", "tx-rate-limit", "rx-delay-drop",
+      "loopback-own-only"}),
+    (["link=ib"], [], "inside the NIC", {"ipoib-multicast"}),
 ])
 def test_selftest_takes_each_way_back_and_says_what_it_could_not_try(info, nics, ports, way,
                                                                      not_tried):
@@ -186,18 +199,42 @@ def test_selftest_takes_each_way_back_and_says_what_it_could_not_try(info, nics,
     assert with_result(report, "not tried") - NEVER_TRIED == not_tried
 
 
-@pytest.mark.parametrize("fault, fails, passes", [
-    ("tso_sequence", "tx-tso", "tx-checksums"),
-    ("tx_checksum", "tx-checksums", "rx-checksums"),
-    ("rx_checksum", "rx-checksums", "tx-checksums"),
-    ("stride_data", "rx-striding", "rx-scatter"),
-    ("rss_hash", "rss", "flow-mark"),
-    ("empw_loss", "tx-empw", "tx-chains"),
-    ("mini_length", "rx-compressed", "rx-scatter"),
+def try_checks(info, nics, names, status):
+    ports = [f"mlx5_{index}" for index in range(len(nics))]
+    return info(["--selftest", *(f"--check={name}" for name in names), *ports], nics, status)
+
+
+@pytest.mark.parametrize("nics, name, result", [
+    (IB_CABLED, "ipoib-multicast", "pass"),
+    (["wire=mlx5_1", "vf=1"], "flow-multicast-order", "not tried"),
 ])
-def test_selftest_fails_a_misbehaving_nic(info, fault, fails, passes):
-    report = info(["--selftest", "--check", fails, "--check", passes], [f"misbehave={fault}"], 1)
-    assert with_result(report, "fail") == {fails}
+def test_selftest_tries_multicast_where_it_gets_through(info, nics, name, result):
+    assert name in with_result(try_checks(info, nics, [name], 0), result)
+
+
+@pytest.mark.parametrize("fault, nics, fails, passes", [
+    ("tso_sequence", [""], "tx-tso", "tx-checksums"),
+    ("tx_checksum", [""], "tx-checksums tx-outer-udp", "rx-checksums"),
+    ("rx_checksum", [""], "rx-checksums", "tx-checksums"),
+    ("stride_data", [""], "rx-striding", "rx-scatter"),
+    ("rss_hash", [""], "rss rss-inner-gre rss-other-protocols", "flow-mark"),
+    ("empw_loss", [""], "tx-empw", "tx-chains"),
+    ("mini_length", [""], "rx-compressed", "rx-scatter"),
+    ("segment_data", [""], "rx-buffer-split", "tx-chains"),
+    ("delay_drop_loss", [""], "rx-delay-drop", "tx-chains"),
+    ("paced_loss", [""], "tx-rate-limit", "tx-chains"),
+    ("stuck_wq", [""], "rx-recovery", "rx-restart"),
+    ("count_fcs", [""], "flow-count-bytes", "flow-count"),
+    ("second_spec", [""], "flow-multicast", "flow-drop"),
+    ("loop_unicast", CABLED, "loopback-own-only", "flow-drop"),
+    ("group_priority", CABLED, "flow-multicast-order", "flow-multicast"),
+    ("new_groups", ["link=ib"], "ipoib-join", "tx-chains"),
+    ("second_spec", IB_CABLED, "ipoib-multicast", "ipoib-join"),
+])
+def test_selftest_fails_a_misbehaving_nic(info, fault, nics, fails, passes):
+    faulty = [f"{nic},misbehave={fault}".lstrip(",") for nic in nics]
+    report = try_checks(info, faulty, [*fails.split(), passes], 1)
+    assert with_result(report, "fail") == set(fails.split())
     assert with_result(report, "pass") == {"loopback", passes}
 
 
@@ -216,5 +253,5 @@ def test_each_unconfirmed_assumption_names_a_check_that_exists(run):
     for row in table[1:]:
         settled_by = row.split(" | ")[3:]
         names = set(re.findall(r"`([\w-]+)`", "".join(settled_by)))
-        assert names <= known and (names or settled_by == ["None |"]), row
+        assert names <= known and (names or settled_by[0].startswith("None: ")), row
         assert set(re.findall(r"`([\w-]+)` \(never tried\)", row)) == names & NEVER_TRIED, row

@@ -23,9 +23,16 @@ std::vector<Check> receive_checks();
 std::vector<Check> transmit_checks();
 std::vector<Check> offload_checks();
 std::vector<Check> steering_checks();
+std::vector<Check> address_checks();
+std::vector<Check> verbs_checks();
 
 inline void needs(bool present, const char* feature) {
     if (!present) throw NotTried{fmt::format("the NIC has no {}", feature)};
+}
+
+// Damages the IPv4 header, so that a kernel that gets the frame neither answers nor routes it.
+inline void make_unroutable(Frame& frame) {
+    frame.at(RTE_ETHER_HDR_LEN + offsetof(rte_ipv4_hdr, hdr_checksum)) ^= 1;
 }
 
 template <class... Values>

@@ -97,6 +97,17 @@ std::string check_scatter(const Route& route) {
     });
 }
 
+std::string check_buffer_split(const Route& route) {
+    static constexpr uint16_t kHead = 70;
+    const Setup setup{.rx_offloads = RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT, .split_at = kHead};
+    return in_both_modes(route, setup, [](const Rig& rig) {
+        for (const Arrival& got : rig.echo(rig.assorted_frames(kLapFrames))) {
+            verify(got.mbuf.data_len == std::min<size_t>(got.bytes.size(), kHead),
+                   "a frame of {} bytes is split after {}", got.bytes.size(), got.mbuf.data_len);
+        }
+    });
+}
+
 std::string check_striding(const Route& route) {
     return in_both_modes(route, striding(route), echo_two_laps);
 }
@@ -128,6 +139,18 @@ std::string check_compressed_striding(const Route& route) {
 std::string check_end_padding(const Route& route) {
     needs(route.can_receive.end_padding, "end padding");
     return in_both_modes(route, {.devargs = {{"rxq_pkt_pad_en", 1}}}, echo_two_laps);
+}
+
+// The ring never runs dry here: while the NIC waited, the port's other traffic would wait too.
+std::string check_delay_drop(const Route& route) {
+    needs(route.can_receive.delay_drop && route.can_send.delay_drop, "delay drop");
+    try {
+        echo_two_laps(Rig(route, {.devargs = {{"delay_drop", 1}}}));
+    } catch (const Error& error) {
+        if (error.code() == EPERM) throw NotTried{"it needs CAP_SYS_RAWIO"};
+        throw;
+    }
+    return "";
 }
 
 std::string check_counter_wrap(const Route& route) {
@@ -199,18 +222,18 @@ std::vector<Check> receive_checks() {
     return {
         {"rx-cyclic", kBoth, "frames of every size on a cyclic RQ", check_cyclic},
         {"rx-scatter", kEthernet, "frames scattered over several mbufs", check_scatter},
+        {"rx-buffer-split", kEthernet, "frames split after their headers", check_buffer_split},
         {"rx-striding", kEthernet, "a striding RQ, copied and attached", check_striding},
         {"rx-stride-spans", kEthernet, "frames that span strides, and fillers", check_stride_spans},
         {"rx-two-byte-shift", kEthernet, "mprq_two_byte_shift=1", check_two_byte_shift},
         {"rx-compressed", kEthernet, "compressed CQEs on a cyclic RQ", check_compressed_cyclic},
         {"rx-compressed-striding", kEthernet, "compressed CQEs on a striding RQ", check_compressed_striding},
         {"rx-end-padding", kEthernet, "rxq_pkt_pad_en=1", check_end_padding},
+        {"rx-delay-drop", kEthernet, "delay_drop=1, on a ring that stays filled", check_delay_drop},
         {"counter-wrap", kBoth, "the 16-bit counters of both rings wrap", check_counter_wrap},
         {"rx-full-ring", kEthernet, "a full ring drops, counts and carries on", check_full_ring},
         {"rx-restart", kEthernet, "an Rx queue goes through RESET, as in recovery", check_rx_restart},
         {"rx-interrupts", kEthernet, "arming the CQ gives an interrupt", check_interrupts},
-        {"rx-recovery", kBoth, "a receive queue that has failed is repaired",
-         [](const Route&) -> std::string { throw NotTried{"nothing makes a sound NIC fail one"}; }},
     };
     // clang-format on
 }

@@ -106,24 +106,14 @@ Rig::Rig(const Route& route, const Setup& setup)
     } else {
         start(sender_, setup);
     }
-    const rte_flow_action_queue first{0};
-    add_rule(false, {}, {{RTE_FLOW_ACTION_TYPE_QUEUE, &first}});
-    add_rule(true, {}, {{RTE_FLOW_ACTION_TYPE_QUEUE, &first}});
+    for (const bool ipv6 : {false, true}) add_rule(spec(ipv6), {}, {to_queue<0>()});
     if (route.can_send.infiniband) await_queue_key();
     if (setup.own_rules) must(rte_flow_flush(receiver(), nullptr), "destroy the flow rules");
 }
 
-// An InfiniBand port drops and counts what it is given until the subnet manager has answered.
 void Rig::await_queue_key() const {
     const Frames trial = assorted_frames(1);
-    const auto is_sent = [&] {
-        must(rte_eth_stats_reset(sender()), "reset the statistics");
-        send(packets(trial));
-        rte_eth_stats stats{};
-        must(rte_eth_stats_get(sender(), &stats), "read the statistics");
-        return stats.oerrors == 0;
-    };
-    if (!wait_until(is_sent)) fail(ETIMEDOUT, "the port has not learnt its Q_Key");
+    if (!send_once_resolved(trial[0])) fail(ETIMEDOUT, "the port has not learnt its Q_Key");
     expect(trial);
 }
 
@@ -147,12 +137,18 @@ void Rig::start(const Device& device, const Setup& setup) const {
     conf.intr_conf.rxq = setup.interrupts ? 1 : 0;
     if (setup.rx_offloads & RTE_ETH_RX_OFFLOAD_RSS_HASH) conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
 
+    std::array<rte_eth_rxseg, 2> segments{};
+    segments[0].split = {.mp = pool_.get(), .length = setup.split_at};
+    segments[1].split = {.mp = pool_.get(), .length = device.mtu, .offset = RTE_CACHE_LINE_SIZE};
+    const rte_eth_rxconf split{.rx_nseg = segments.size(), .rx_seg = segments.data()};
+    const bool splits = setup.split_at != 0;
+
     const auto socket = unsigned(SOCKET_ID_ANY);
     must(rte_flow_isolate(device.id, 1, nullptr), "isolate the port");
     must(rte_eth_dev_configure(device.id, setup.rx_queues, 1, &conf), "configure the port");
     for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) {
-        must(rte_eth_rx_queue_setup(device.id, queue, setup.rx_descriptors, socket, nullptr,
-                                    pool_.get()),
+        must(rte_eth_rx_queue_setup(device.id, queue, setup.rx_descriptors, socket,
+                                    splits ? &split : nullptr, splits ? nullptr : pool_.get()),
              "set an Rx queue up");
     }
     must(rte_eth_tx_queue_setup(device.id, 0, kTxDescriptors, socket, nullptr),
@@ -206,17 +202,23 @@ Frames Rig::assorted_frames(size_t count, size_t longest) const {
     return frames;
 }
 
-rte_flow* Rig::add_rule(bool ipv6, std::vector<rte_flow_item> items,
+rte_flow* Rig::add_rule(const FrameSpec& ours, std::vector<rte_flow_item> items,
                         std::vector<rte_flow_action> actions, uint32_t priority) const {
-    const FrameSpec ours = spec(ipv6);
     rte_flow_item_ipv4 four{};
     rte_flow_item_ipv6 six{};
     inet_pton(AF_INET, ours.source.c_str(), &four.hdr.src_addr);
     inet_pton(AF_INET, ours.destination.c_str(), &four.hdr.dst_addr);
     inet_pton(AF_INET6, ours.source.c_str(), &six.hdr.src_addr);
     inet_pton(AF_INET6, ours.destination.c_str(), &six.hdr.dst_addr);
-    items.insert(items.begin(), ipv6 ? rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV6, &six}
-                                     : rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV4, &four});
+    items.insert(items.begin(), ours.ipv6 ? rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV6, &six}
+                                          : rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV4, &four});
+    rte_flow_item_eth group{};
+    rte_flow_item_eth destination{};
+    std::copy(ours.to.begin(), ours.to.end(), group.hdr.dst_addr.addr_bytes);
+    std::fill_n(destination.hdr.dst_addr.addr_bytes, ours.to.size(), 0xff);
+    if (rte_is_multicast_ether_addr(&group.hdr.dst_addr) && !route_.can_receive.infiniband) {
+        items.insert(items.begin(), {RTE_FLOW_ITEM_TYPE_ETH, &group, nullptr, &destination});
+    }
     items.push_back({RTE_FLOW_ITEM_TYPE_END});
     actions.push_back({RTE_FLOW_ACTION_TYPE_END});
 
@@ -272,6 +274,17 @@ void Rig::send(Mbufs mbufs, uint16_t burst) const {
     if (wait_until(send_the_rest)) return;
     fail(EIO, "the send queue stalled after %zu of %zu packets%s", sent, mbufs.size(),
          error_counters().c_str());
+}
+
+bool Rig::send_once_resolved(const Frame& frame, unsigned milliseconds) const {
+    const auto is_sent = [&] {
+        must(rte_eth_stats_reset(sender()), "reset the statistics");
+        send(packets({&frame, 1}));
+        rte_eth_stats stats{};
+        must(rte_eth_stats_get(sender(), &stats), "read the statistics");
+        return stats.oerrors == 0;
+    };
+    return wait_until(is_sent, milliseconds);
 }
 
 Arrivals Rig::collect(size_t count, unsigned milliseconds) const {

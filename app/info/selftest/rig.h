@@ -15,6 +15,7 @@
 
 #include "app/frames/frames.h"
 #include "common/capabilities.h"
+#include "common/discovery.h"
 
 namespace strider::info {
 
@@ -22,6 +23,8 @@ using traffic::Frame, traffic::Frames, traffic::FrameSpec;
 
 // How frames get from the sending port to the receiving one.
 struct Route {
+    PortLocation from;
+    PortLocation to;
     std::string sender;    // devargs
     std::string receiver;  // empty if the sender receives too
     bool inside_nic;       // through lpbk_mode, as the wire brings nothing back
@@ -38,6 +41,7 @@ struct Setup {
     uint16_t rx_queues = 1;
     uint16_t rx_descriptors = 1024;
     bool small_mbufs = false;  // a third of the longest frame
+    uint16_t split_at = 0;     // the length of a packet's first mbuf, with buffer split
     bool interrupts = false;
     bool own_rules = false;  // instead of one for each IP version, to queue 0
 };
@@ -60,6 +64,13 @@ struct NotTried {
     std::string reason;
 };
 
+// The action that sends a packet to Rx queue `kIndex`.
+template <uint16_t kIndex>
+rte_flow_action to_queue() {
+    static constexpr rte_flow_action_queue kQueue{kIndex};
+    return {RTE_FLOW_ACTION_TYPE_QUEUE, &kQueue};
+}
+
 // Throws an Error unless a DPDK call gave 0.
 void must(int result, const char* action);
 
@@ -78,13 +89,14 @@ public:
     std::string rx_mode() const;
     std::string tx_mode() const;
 
-    // The only addresses that a check may use.
+    // This run's addresses, which no other traffic has.
     FrameSpec spec(bool ipv6 = false) const;
     // Frames of lengths spread from 60 bytes to the longest, each with its own payload.
     Frames assorted_frames(size_t count, size_t longest = SIZE_MAX) const;
 
-    // A rule for this run's IP addresses, narrowed by `items`. Both lists go without their END.
-    rte_flow* add_rule(bool ipv6, std::vector<rte_flow_item> items,
+    // A rule for the IP addresses of `ours`, and on Ethernet for its group's MAC address, narrowed
+    // by `items`. Both lists go without their END.
+    rte_flow* add_rule(const FrameSpec& ours, std::vector<rte_flow_item> items,
                        std::vector<rte_flow_action> actions, uint32_t priority = 0) const;
 
     // A chain with segments of these lengths, and the rest in as few more as will hold it.
@@ -92,6 +104,9 @@ public:
     Mbufs packets(std::span<const Frame> frames) const;
 
     void send(Mbufs mbufs, uint16_t burst = kBurst) const;
+    // An InfiniBand port drops what it is given until the subnet manager has answered. False if
+    // patience ran out first.
+    bool send_once_resolved(const Frame& frame, unsigned milliseconds = kPatience) const;
     // Stops at `count` frames, or once patience has run out.
     Arrivals collect(size_t count, unsigned milliseconds = kPatience) const;
 

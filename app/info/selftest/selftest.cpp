@@ -78,7 +78,9 @@ Examination ready_port(const PortLocation& location) {
 }
 
 Route route_between(const std::vector<Examination>& ports) {
-    Route route{.sender = devargs_of(ports.front().location),
+    Route route{.from = ports.front().location,
+                .to = ports.back().location,
+                .sender = devargs_of(ports.front().location),
                 .can_send = *ports.front().capabilities,
                 .can_receive = *ports.back().capabilities,
                 .salt = std::random_device()()};
@@ -119,7 +121,8 @@ Outcome attempt(Eal& eal, const std::function<std::string()>& trial) {
 
 std::vector<Check> choose_checks(bool infiniband, std::span<const std::string> names) {
     std::vector<Check> checks;
-    for (const auto group : {receive_checks, transmit_checks, offload_checks, steering_checks}) {
+    for (const auto group : {receive_checks, transmit_checks, offload_checks, steering_checks,
+                             address_checks, verbs_checks}) {
         for (const Check& check : group()) {
             if (check.links != (infiniband ? Links::kEthernet : Links::kInfiniband)) {
                 checks.push_back(check);
@@ -145,9 +148,9 @@ std::vector<Check> choose_checks(bool infiniband, std::span<const std::string> n
 }
 
 // Text appears line by line, so that a hang shows where it is.
-class Report {
+class Transcript {
 public:
-    Report(const std::vector<Examination>& ports, Style style) : style_(style) {
+    Transcript(const std::vector<Examination>& ports, Style style) : style_(style) {
         utsname system{};
         uname(&system);
         const std::string versions = fmt::format("strider {}, {}, Linux {} on {}", STRIDER_VERSION,
@@ -196,7 +199,7 @@ bool run_selftest(std::span<const PortLocation> ports, std::span<const std::stri
     const std::vector<Check> checks = choose_checks(route.can_send.infiniband, names);
 
     Eal eal(std::max(ready.front().netdev->mtu, ready.back().netdev->mtu));
-    Report report(ready, style);
+    Transcript report(ready, style);
     const Outcome way = attempt(eal, [&] { return find_way_back(route); });
     report.add("loopback", "a frame comes back", way);
     for (const Check& check : checks) {

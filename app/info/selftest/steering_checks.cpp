@@ -11,9 +11,9 @@
 namespace strider::info {
 namespace {
 
+using traffic::Tunnel;
+
 constexpr std::array<uint16_t, 4> kRssQueues{0, 1, 2, 3};
-constexpr rte_flow_action_queue kFirstQueue{0};
-constexpr rte_flow_action kToFirstQueue{RTE_FLOW_ACTION_TYPE_QUEUE, &kFirstQueue};
 
 // The key as rte_softrss() reads it.
 using RssKey = std::array<uint32_t, 10>;
@@ -24,7 +24,7 @@ const uint8_t* key_bytes() {
     return reinterpret_cast<const uint8_t*>(kKey.data());
 }
 
-uint32_t toeplitz_hash(const FrameSpec& spec) {
+uint32_t toeplitz_hash(const FrameSpec& spec, bool with_ports) {
     std::array<uint32_t, 9> words{};
     const int family = spec.ipv6 ? AF_INET6 : AF_INET;
     const size_t address_words = spec.ipv6 ? 4 : 1;
@@ -32,52 +32,94 @@ uint32_t toeplitz_hash(const FrameSpec& spec) {
     inet_pton(family, spec.destination.c_str(), &words[address_words]);
     for (uint32_t& word : words) word = ntohl(word);
     words[2 * address_words] = uint32_t{spec.source_port} << 16 | spec.destination_port;
-    return rte_softrss(words.data(), 2 * address_words + 1, key_bytes());
+    return rte_softrss(words.data(), 2 * address_words + (with_ports ? 1 : 0), key_bytes());
 }
 
-// Sends many flows, and looks at the hash and the queue of each.
-void spread_flows(const Route& route, bool ipv6, bool tunnelled) {
-    needs(route.can_receive.max_rss_table != 0, "RSS");
-    const Rig rig(route, {.rx_offloads = RTE_ETH_RX_OFFLOAD_RSS_HASH,
-                          .rx_queues = kRssQueues.size(),
-                          .rx_descriptors = 256,
-                          .own_rules = true});
-    const rte_flow_action_rss rss{.level = tunnelled ? 2U : 1U,
-                                  .types = RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP,
-                                  .key_len = sizeof kKey,
-                                  .queue_num = kRssQueues.size(),
-                                  .key = key_bytes(),
-                                  .queue = kRssQueues.data()};
-    std::vector<rte_flow_item> items;
-    if (tunnelled) items = {{RTE_FLOW_ITEM_TYPE_UDP}, {RTE_FLOW_ITEM_TYPE_VXLAN}};
-    rig.add_rule(ipv6 && !tunnelled, items, {{RTE_FLOW_ACTION_TYPE_RSS, &rss}});
+// Four queues, and a rule that spreads packets over them by their own or their tunnel's contents.
+struct Spreader {
+    Spreader(const Route& route, bool ipv6, std::optional<Tunnel> tunnel = {})
+        : rig(route, setup_for(route)) {
+        const rte_flow_action_rss rss{.level = tunnel ? 2U : 1U,
+                                      .types = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP,
+                                      .key_len = sizeof kKey,
+                                      .queue_num = kRssQueues.size(),
+                                      .key = key_bytes(),
+                                      .queue = kRssQueues.data()};
+        std::vector<rte_flow_item> items;
+        if (tunnel == Tunnel::kVxlan)
+            items = {{RTE_FLOW_ITEM_TYPE_UDP}, {RTE_FLOW_ITEM_TYPE_VXLAN}};
+        if (tunnel == Tunnel::kGre) items = {{RTE_FLOW_ITEM_TYPE_GRE}};
+        rig.add_rule(rig.spec(ipv6 && !tunnel), items, {{RTE_FLOW_ACTION_TYPE_RSS, &rss}});
+    }
 
-    FrameSpec spec = rig.spec(ipv6);
-    for (spec.source_port = 1000; spec.source_port < 1032; ++spec.source_port) {
-        spec.protocol = spec.source_port % 2 == 0 ? traffic::kTcp : traffic::kUdp;
-        Frame frame = make_frame(spec);
-        if (tunnelled) frame = encapsulate(traffic::Tunnel::kVxlan, frame, rig.spec());
+    static Setup setup_for(const Route& route) {
+        needs(route.can_receive.max_rss_table != 0, "RSS");
+        return {.rx_offloads = RTE_ETH_RX_OFFLOAD_RSS_HASH,
+                .rx_queues = kRssQueues.size(),
+                .rx_descriptors = 256,
+                .own_rules = true};
+    }
+
+    void expect_hash(const Frame& frame, uint32_t hash) const {
         const Arrival got = rig.echo({&frame, 1})[0];
-        const uint32_t hash = toeplitz_hash(spec);
         verify((got.mbuf.ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0, "a packet has no hash");
         verify(got.mbuf.hash.rss == hash, "the hash is {:#x} instead of {:#x}", got.mbuf.hash.rss,
                hash);
         verify(got.queue == hash % kRssQueues.size(), "the hash {:#x} chose queue {} of {}", hash,
                got.queue, kRssQueues.size());
     }
+
+    Rig rig;
+};
+
+void spread_flows(const Route& route, std::optional<Tunnel> tunnel) {
+    for (const bool ipv6 : {false, true}) {
+        const Spreader spreader(route, ipv6, tunnel);
+        FrameSpec spec = spreader.rig.spec(ipv6);
+        for (spec.source_port = 1000; spec.source_port < 1032; ++spec.source_port) {
+            spec.protocol = spec.source_port % 2 == 0 ? traffic::kTcp : traffic::kUdp;
+            Frame frame = make_frame(spec);
+            if (tunnel) frame = encapsulate(*tunnel, frame, spreader.rig.spec());
+            spreader.expect_hash(frame, toeplitz_hash(spec, true));
+        }
+    }
 }
 
 std::string check_rss(const Route& route) {
-    for (const bool ipv6 : {false, true}) spread_flows(route, ipv6, false);
+    spread_flows(route, {});
     const Rig rig(route, {.rx_offloads = RTE_ETH_RX_OFFLOAD_RSS_HASH});
     const uint64_t flags = rig.echo(rig.assorted_frames(1))[0].mbuf.ol_flags;
     verify((flags & RTE_MBUF_F_RX_RSS_HASH) == 0, "a packet that was not hashed has a hash");
     return "";
 }
 
-std::string check_inner_rss(const Route& route) {
+std::string check_vxlan_rss(const Route& route) {
     needs(route.can_receive.vxlan, "VXLAN parser");
-    for (const bool ipv6 : {false, true}) spread_flows(route, ipv6, true);
+    spread_flows(route, Tunnel::kVxlan);
+    return "";
+}
+
+std::string check_gre_rss(const Route& route) {
+    needs(route.can_receive.gre, "GRE parser");
+    spread_flows(route, Tunnel::kGre);
+    return "";
+}
+
+// A fragment's IP protocol takes it to the hash QP for UDP, but it has no transport to the NIC.
+std::string check_rss_without_ports(const Route& route) {
+    constexpr uint8_t kExperimentalProtocol = 253;
+    for (const bool ipv6 : {false, true}) {
+        const Spreader spreader(route, ipv6);
+        std::vector<FrameSpec> specs(ipv6 ? 1 : 3, spreader.rig.spec(ipv6));
+        specs[0].protocol = kExperimentalProtocol;
+        if (!ipv6) {
+            specs[1].ip_fragment = RTE_IPV4_HDR_MF_FLAG;
+            specs[2].ip_fragment = 100;
+        }
+        for (const FrameSpec& spec : specs) {
+            spreader.expect_hash(make_frame(spec), toeplitz_hash(spec, false));
+        }
+    }
     return "";
 }
 
@@ -85,10 +127,10 @@ std::string check_tunnel_types(const Route& route) {
     needs(route.can_receive.vxlan, "VXLAN parser");
     const auto type_with = [&](const std::vector<rte_flow_item>& items) {
         const Rig rig(route, {.own_rules = true});
-        rig.add_rule(false, items, {kToFirstQueue});
+        rig.add_rule(rig.spec(), items, {to_queue<0>()});
         FrameSpec inner = rig.spec();
         inner.protocol = traffic::kTcp;
-        const Frame frame = encapsulate(traffic::Tunnel::kVxlan, make_frame(inner), rig.spec());
+        const Frame frame = encapsulate(Tunnel::kVxlan, make_frame(inner), rig.spec());
         return rig.echo({&frame, 1})[0].mbuf.packet_type;
     };
     const uint32_t parsed = type_with({{RTE_FLOW_ITEM_TYPE_UDP}, {RTE_FLOW_ITEM_TYPE_VXLAN}});
@@ -107,7 +149,7 @@ struct PortRule {
         rte_flow_item_udp mask{};
         udp.hdr.dst_port = htons(port);
         mask.hdr.dst_port = UINT16_MAX;
-        flow = rig.add_rule(false, {{RTE_FLOW_ITEM_TYPE_UDP, &udp, nullptr, &mask}},
+        flow = rig.add_rule(rig.spec(), {{RTE_FLOW_ITEM_TYPE_UDP, &udp, nullptr, &mask}},
                             std::move(actions));
         FrameSpec spec = rig.spec();
         spec.destination_port = port;
@@ -123,13 +165,13 @@ std::string check_marks(const Route& route) {
     uint16_t port = 1000;
     for (const uint32_t id : {0, 0xfff, 0xabcdef}) {
         const rte_flow_action_mark mark{id};
-        const PortRule rule(rig, ++port, {{RTE_FLOW_ACTION_TYPE_MARK, &mark}, kToFirstQueue});
+        const PortRule rule(rig, ++port, {{RTE_FLOW_ACTION_TYPE_MARK, &mark}, to_queue<0>()});
         for (const Arrival& got : rig.echo(rule.frames)) {
             verify((got.mbuf.ol_flags & RTE_MBUF_F_RX_FDIR_ID) != 0 && got.mbuf.hash.fdir.hi == id,
                    "the mark {:#x} is given as {:#x}", id, got.mbuf.hash.fdir.hi);
         }
     }
-    for (const Arrival& got : rig.echo(PortRule(rig, ++port, {kToFirstQueue}).frames)) {
+    for (const Arrival& got : rig.echo(PortRule(rig, ++port, {to_queue<0>()}).frames)) {
         verify((got.mbuf.ol_flags & RTE_MBUF_F_RX_FDIR) == 0, "an unmarked packet has a mark");
     }
     return "";
@@ -137,7 +179,7 @@ std::string check_marks(const Route& route) {
 
 // The wider rule gets whatever the narrow one lets by.
 void expect_taken_first(const Rig& rig, const Frames& taken) {
-    rig.add_rule(false, {}, {kToFirstQueue}, 1);
+    rig.add_rule(rig.spec(), {}, {to_queue<0>()}, 1);
     rig.send(rig.packets(taken));
     rig.echo(rig.assorted_frames(3));
 }
@@ -151,11 +193,11 @@ std::string check_drop(const Route& route) {
 // Frames are in flight as the second rule comes and goes. Their order is not promised then.
 std::string check_overlap(const Route& route) {
     const Rig rig(route, {.own_rules = true});
-    const PortRule lasting(rig, 1000, {kToFirstQueue});
+    const PortRule lasting(rig, 1000, {to_queue<0>()});
     const Frames frames(100, lasting.frames[0]);
     for (unsigned round = 0; round < 10; ++round) {
         rig.send(rig.packets(frames));
-        rte_flow* wider = rig.add_rule(false, {{RTE_FLOW_ITEM_TYPE_UDP}}, {kToFirstQueue});
+        rte_flow* wider = rig.add_rule(rig.spec(), {{RTE_FLOW_ITEM_TYPE_UDP}}, {to_queue<0>()});
         rig.expect(frames);
         rig.echo(lasting.frames);
         rig.send(rig.packets(frames));
@@ -166,14 +208,11 @@ std::string check_overlap(const Route& route) {
     return "";
 }
 
-std::string needs_multicast(const Route&) {
-    throw NotTried{"multicast would reach other hosts"};
-}
-
-std::string check_count(const Route& route) {
+// What a rule has counted after a few frames of the default length.
+rte_flow_query_count count_frames(const Route& route) {
     const Rig rig(route, {.own_rules = true});
     const std::array<rte_flow_action, 2> count{{{RTE_FLOW_ACTION_TYPE_COUNT}}};
-    const PortRule rule(rig, 1000, {count[0], kToFirstQueue});
+    const PortRule rule(rig, 1000, {count[0], to_queue<0>()});
     rig.echo(rule.frames);
     rte_flow_query_count seen{};
     wait_until([&] {
@@ -183,17 +222,26 @@ std::string check_count(const Route& route) {
     });
     verify(seen.hits == rule.frames.size(), "{} packets count as {}", rule.frames.size(),
            seen.hits);
-    return fmt::format("a frame of {} bytes counts as {}", rule.frames[0].size(),
+    return seen;
+}
+
+std::string check_count(const Route& route) {
+    const rte_flow_query_count seen = count_frames(route);
+    return fmt::format("a frame of {} bytes counts as {}", FrameSpec{}.length,
                        seen.bytes / seen.hits);
+}
+
+std::string check_counted_bytes(const Route& route) {
+    const rte_flow_query_count seen = count_frames(route);
+    const uint64_t sent = seen.hits * FrameSpec{}.length;
+    verify(seen.bytes == sent, "{} frames with {} bytes count as {}", seen.hits, sent, seen.bytes);
+    return "";
 }
 
 std::string check_default_miss(const Route& route) {
     const Rig rig(route, {.own_rules = true});
     PortRule rule(rig, 1000, {{RTE_FLOW_ACTION_TYPE_SEND_TO_KERNEL}});
-    // With a damaged IP header, so that the kernel neither answers nor routes them.
-    for (Frame& frame : rule.frames) {
-        frame[RTE_ETHER_HDR_LEN + offsetof(rte_ipv4_hdr, hdr_checksum)] ^= 1;
-    }
+    for (Frame& frame : rule.frames) make_unroutable(frame);
     expect_taken_first(rig, rule.frames);
     return "";
 }
@@ -205,16 +253,15 @@ std::vector<Check> steering_checks() {
     // clang-format off
     return {
         {"rss", kEthernet, "the hash is Toeplitz, and its low bits pick the queue", check_rss},
-        {"rss-inner", kEthernet, "the same on the headers inside VXLAN", check_inner_rss},
-        {"rss-other-protocols", kEthernet, "what a hash QP does with a protocol that it does not hash",
-         [](const Route&) -> std::string { throw NotTried{"the driver's rules give it none"}; }},
+        {"rss-inner", kEthernet, "the same on the headers inside VXLAN", check_vxlan_rss},
+        {"rss-inner-gre", kEthernet, "the same on the headers inside GRE", check_gre_rss},
+        {"rss-other-protocols", kEthernet, "fragments and other transports hash by their addresses", check_rss_without_ports},
         {"rx-tunnel-types", kEthernet, "only a tunnel rule gives the inner headers' types", check_tunnel_types},
         {"flow-overlap", kBoth, "overlapping rules give each packet once, as they come and go", check_overlap},
-        {"flow-multicast", kEthernet, "multicast rules keep their priority", needs_multicast},
-        {"ipoib-multicast", kInfiniband, "groups are joined, sent to and received", needs_multicast},
         {"flow-mark", kEthernet, "marks keep all 24 bits", check_marks},
         {"flow-drop", kBoth, "a drop rule beats a rule of worse priority", check_drop},
         {"flow-count", kBoth, "a rule counts its packets", check_count},
+        {"flow-count-bytes", kEthernet, "the count of bytes leaves the FCS out", check_counted_bytes},
         {"flow-default-miss", kEthernet, "send_to_kernel skips the rules of worse priority", check_default_miss},
     };
     // clang-format on

@@ -101,6 +101,18 @@ std::string check_tx_restart(const Route& route) {
     return "";
 }
 
+// The rate is not measured, since a busy host could send more slowly than any limit.
+std::string check_rate_limit(const Route& route) {
+    constexpr uint32_t kMegabits = 100;
+    needs(route.can_send.rate_limit_kbps.holds(1000 * kMegabits), "rate limit of 100 Mbit/s");
+    const Rig rig(route, {});
+    for (const uint32_t rate : {kMegabits, 0U}) {
+        must(rte_eth_set_queue_rate_limit(rig.sender(), 0, rate), "set a rate limit");
+        rig.echo(rig.assorted_frames(300));
+    }
+    return "";
+}
+
 }  // namespace
 
 std::vector<Check> transmit_checks() {
@@ -116,6 +128,7 @@ std::vector<Check> transmit_checks() {
         {"tx-short-frames", kBoth, "a frame under 60 bytes", check_short_frames},
         {"tx-cleanup", kBoth, "an idle queue gives its mbufs back", check_cleanup},
         {"tx-restart", kBoth, "a Tx queue goes through RESET, as in recovery", check_tx_restart},
+        {"tx-rate-limit", kEthernet, "frames arrive while a limit is set, and after", check_rate_limit},
         {"tx-recovery", kBoth, "the completions after a bad WQE",
          [](const Route&) -> std::string { throw NotTried{"the driver builds no bad WQE"}; }},
     };

@@ -165,7 +165,8 @@ void Ingress::count_hits(const Packet& packet) {
         for (const Rule* rule : entry->rules) {
             if (!rule->counters) continue;
             ++rule->counters->packets;
-            rule->counters->bytes += packet.bytes.size();
+            rule->counters->bytes +=
+                packet.bytes.size() + (device_.misbehaves(kCountFcs) ? ETH_FCS_LEN : 0);
         }
     }
 }

@@ -111,7 +111,7 @@ bool ReceiveQueue::deliver(Frame packet, Cqe& entry) {
         device_.notice(21, "a packet is dropped because no receive WQE is posted");
         return false;
     }
-    if (!receiving()) return false;
+    if (!receiving() || (layout.delay_drop && device_.misbehaves(kLoseWithDelayDrop))) return false;
     const auto injected = std::exchange(device_.next_receive_error, std::nullopt);
     Syndrome syndrome = injected.value_or(Syndrome::kOperation);
     try {
@@ -174,7 +174,10 @@ bool ReceiveQueue::scatter(Frame packet, Cqe& entry) {
     for (Frame rest = packet; !rest.empty(); wqe += kScatterEntryBytes) {
         const Pointer pointer = Pointer::load(wqe);
         const size_t length = std::min<size_t>(pointer.length, rest.size());
-        write(writable(pointer), rest.first(length), length == rest.size());
+        const Translation target = writable(pointer);
+        write(target, rest.first(length), length == rest.size());
+        if (rest.size() != packet.size() && device_.misbehaves(kCorruptLaterSegments))
+            write(target, packet.first(1), false);
         rest = rest.subspan(length);
     }
     store32(&entry[cqe::kByteCount], packet.size());

@@ -170,8 +170,10 @@ void SendQueue::run(Frame wqe) {
             throw WqeFault{1, "wqe_index is not the queue's counter"};
         if (head.queue != number_) throw WqeFault{2, "the queue number is wrong"};
         if (!std::exchange(device_.fail_next_send, false)) {
-            device_.transmitter.send(SendWqe(wqe, layout_.underlay_qpn != 0), *domain_,
-                                     layout_.underlay_qpn);
+            if (rate_limit_ == 0 || !device_.misbehaves(kLosePacedPacket)) {
+                device_.transmitter.send(SendWqe(wqe, layout_.underlay_qpn != 0), *domain_,
+                                         layout_.underlay_qpn);
+            }
             if (completion_mode(wqe) < CompletionMode::kAlways) return;
             retire();
             ++device_.counters.tx_completions;

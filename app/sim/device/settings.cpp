@@ -25,6 +25,15 @@ constexpr std::array kMisbehaviourWords{
     Word{"rss_hash", kWrongRssHash},
     Word{"empw_loss", kLoseEmpwPacket},
     Word{"mini_length", kWrongMiniLength},
+    Word{"segment_data", kCorruptLaterSegments},
+    Word{"delay_drop_loss", kLoseWithDelayDrop},
+    Word{"paced_loss", kLosePacedPacket},
+    Word{"stuck_wq", kStayInError},
+    Word{"count_fcs", kCountFcs},
+    Word{"loop_unicast", kLoopAllUnicast},
+    Word{"second_spec", kIgnoreSecondSpec},
+    Word{"group_priority", kLoseGroupPriority},
+    Word{"new_groups", kRefuseNewGroups},
 };
 
 constexpr Knob on_off(std::string_view name, int64_t S::*field, std::string_view help) {

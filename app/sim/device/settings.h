@@ -25,6 +25,15 @@ enum Misbehaviour : uint8_t {
     kWrongRssHash,
     kLoseEmpwPacket,
     kWrongMiniLength,
+    kCorruptLaterSegments,
+    kLoseWithDelayDrop,
+    kLosePacedPacket,
+    kStayInError,
+    kCountFcs,
+    kLoopAllUnicast,
+    kIgnoreSecondSpec,
+    kLoseGroupPriority,
+    kRefuseNewGroups,
 };
 
 // The defaults are a friendly ConnectX-5. knobs() describes every int64_t member.

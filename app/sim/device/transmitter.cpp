@@ -166,8 +166,9 @@ void Transmitter::emit_frame(std::vector<uint8_t>& frame) {
         frame.resize(kMinFrameBytes);
     put_on_wire(frame);
     // Linux's own loopback test sends to the port's address. No source shows another coming back.
-    const bool for_this_port =
-        (frame[0] & 1) != 0 || load_native<MacAddress>(frame.data()) == port_.mac;
+    const bool for_this_port = (frame[0] & 1) != 0 ||
+                               load_native<MacAddress>(frame.data()) == port_.mac ||
+                               device_.misbehaves(kLoopAllUnicast);
     if (device_.self_loopback_users != 0 && for_this_port) device_.ingress.loop_back(frame);
 }
 

@@ -328,7 +328,9 @@ private:
         const auto interface = find_interface(identifiers_.at(membership.owner).interface);
         if (!interface || interface->port.host.sm == 0) return;
         membership.answered = true;
-        const bool valid = membership.group[0] == 0xff;
+        const bool broadcast = membership.group == broadcast_gid(interface->netdev.pkey);
+        const bool valid = membership.group[0] == 0xff &&
+                           (broadcast || interface->port.settings.misbehave != kRefuseNewGroups);
         PendingEvent& pending =
             post(membership.owner, valid ? kMulticastJoin : kMulticastError, valid ? 0 : -EINVAL);
         pending.membership = handle;

@@ -3,6 +3,8 @@
 
 #include <netinet/in.h>
 
+#include <utility>
+
 #include "app/sim/device/bytes.h"
 #include "app/sim/uverbs/command.h"
 
@@ -175,14 +177,18 @@ bool read_spec(Context& context, uint32_t type, Frame body, Rule& rule) {
 }  // namespace
 
 bool read_flow_specs(Context& context, Frame specs, uint32_t count, Rule& rule) {
+    constexpr uint32_t kLayer = ~0xfU;
     bool multicast = false;
+    uint32_t last_type = 0;
     for (uint32_t index = 0; index < count; ++index) {
         const auto header = read_as<ib_uverbs_flow_spec_hdr>(specs);
         if (header.size < sizeof header || header.size > specs.size()) throw Refusal{EINVAL};
-        const bool names_group =
-            read_spec(context, header.type, specs.first(header.size).subspan(sizeof header), rule);
-        if (index == 0) multicast = names_group;
+        const Frame body = specs.first(header.size).subspan(sizeof header);
         specs = specs.subspan(header.size);
+        const bool repeats = ((std::exchange(last_type, header.type) ^ header.type) & kLayer) == 0;
+        if (repeats && context.device.misbehaves(kIgnoreSecondSpec)) continue;
+        const bool names_group = read_spec(context, header.type, body, rule);
+        if (index == 0 || context.device.misbehaves(kLoseGroupPriority)) multicast |= names_group;
     }
     BlockWriter(rule, match::kOuter).check_ether_type();
     BlockWriter(rule, match::kInner).check_ether_type();

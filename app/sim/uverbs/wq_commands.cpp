@@ -48,6 +48,8 @@ void change_wq_state(Device& device, ReceiveQueue& queue, uint32_t wanted) {
         device.refuse(EINVAL, 18, "a WQ in error must go through RESET");
     }
     if (queue.state() == QueueState::kReset && state == QueueState::kError) throw Refusal{EINVAL};
+    if (queue.state() == QueueState::kError && device.misbehaves(kStayInError))
+        throw Refusal{EINVAL};
     queue.set_state(state);
 }
 
