@@ -46,6 +46,7 @@ sim_library_sources = files(
 
 sim_launcher_sources = files(
     'launcher/command.cpp',
+    'launcher/control_verbs.cpp',
     'launcher/kernel_devices.cpp',
     'launcher/machine.cpp',
     'launcher/main.cpp',
