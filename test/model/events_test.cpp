@@ -103,8 +103,7 @@ TEST(Misbehaviour, ChangesTheOutcome) {
         Rig::arrive(std::vector(2, udp_frame(64)));
         Sq& sq = rig.make_sq();
         sq.send(kEmpw, join({ethernet_segment(), rig.pointer_to(udp_frame(64))}));
-        sq.send(kTso, join({ethernet_segment(ethernet(Ip{}.wrap(kTcp, tcp({}))), 0xc0, 50),
-                            rig.pointer_to(pattern(90))}));
+        sq.send(kTso, join({ethernet_segment(tcp_frame(), 0xc0, 50), rig.pointer_to(pattern(90))}));
         Frames seen = rig.sent;
         for (const Bytes& cqe : rq.cq.drain())
             seen.push_back(join({slice(cqe, 0, 32), rq.packet(cqe)}));

@@ -15,7 +15,7 @@ test_model = executable(
         'underlay_test.cpp',
     ),
     include_directories: root_include,
-    dependencies: [gtest_main_dep, sim_dep, ibverbs_dep, mlx5_dep, dependency('zlib')],
+    dependencies: [gtest_main_dep, frames_dep, sim_dep, ibverbs_dep, mlx5_dep, dependency('zlib')],
     override_options: test_options,
 )
 test(

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Receiving on Ethernet: both kinds of queue, compression, offloads and hashing.
-#include <arpa/inet.h>
 #include <zlib.h>
 
 #include <chrono>
+#include <cstring>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -31,7 +31,7 @@ Bytes cqe_for(Rq& rq, const Bytes& frame) {
 }
 
 Bytes in_vxlan(const Bytes& frame) {
-    return ethernet(kIpv6.wrap(kUdp, udp(join({be(8, 0x0800000000002a00), frame}), 4789)));
+    return encapsulate(Tunnel::kVxlan, frame, {.ipv6 = true});
 }
 
 TEST(Receive, ScattersAndCountsWhatHasNoRoom) {
@@ -66,9 +66,9 @@ TEST(Receive, CutAndDamagedHeadersPassUnchanged) {
     Rig rig;
     Rq& rq = rig.listen(
         {}, {kHashIpv4 | kHashTcp | IBV_RX_HASH_INNER, MLX5DV_QP_CREATE_TUNNEL_OFFLOADS});
-    const Bytes inner = tagged(ethernet(Ip{}.wrap(kTcp, tcp(pattern(4)))), 3);
-    const Frames samples{in_vxlan(inner),
-                         ethernet(Ip{}.wrap(kGre, join({be(4, 0xb0006558), Bytes(12), inner})))};
+    const Bytes inner = tcp_frame(pattern(4), {.vlans = {3}});
+    const Frames samples{in_vxlan(inner), make_frame({.protocol = kGreProtocol},
+                                                     join({be(4, 0xb0006558), Bytes(12), inner}))};
     std::minstd_rand random(1);
     for (int round = 0; round < 2000; ++round) {
         const Bytes& sample = samples[round % 2];
@@ -138,12 +138,12 @@ TEST(Receive, CompressedStridesKeepTheirPlace) {
 TEST(Receive, DescribesHeaders) {
     Rig rig;
     Rq& rq = rig.listen({}, {.flags = MLX5DV_QP_CREATE_TUNNEL_OFFLOADS});
-    const Bytes ack = ethernet(Ip{}.wrap(kTcp, tcp({})));
+    const Bytes ack = tcp_frame();
     const std::pair<Bytes, uint16_t> cases[] = {
         {udp_frame(64), 0x0728},
         {join({ack, Bytes(6, 0xaa)}), 0x0738},
-        {ethernet(kIpv6.wrap(kTcp, tcp(pattern(9)))), 0x0744},
-        {ethernet(Ip{}.wrap(kTcp, tcp({}, 1, 0x02))), 0x0718},
+        {tcp_frame(pattern(9), {.ipv6 = true}), 0x0744},
+        {tcp_frame({}, {.tcp_flags = 0x02}), 0x0718},
         {patched(ack, 50, {1}), 0x0338},
         {patched(ack, 24, {1}), 0x0538},
         {patched(udp_frame(64), 20, {0x20}), 0x0188},
@@ -213,13 +213,6 @@ TEST(Receive, FlushesAfterAnErrorAndRecoversThroughReset) {
     EXPECT_EQ(field(cqe_for(rq, udp_frame(64)), 60, 4), MLX5_CQE_RESP_SEND << 4);
 }
 
-Bytes address(const char* text) {
-    Bytes bytes(16);
-    if (inet_pton(AF_INET, text, bytes.data()) == 1) return slice(bytes, 0, 4);
-    EXPECT_EQ(inet_pton(AF_INET6, text, bytes.data()), 1);
-    return bytes;
-}
-
 TEST(Receive, HashesAsMicrosoftPublishes) {
     struct Vector {
         const char* source;
@@ -239,10 +232,13 @@ TEST(Receive, HashesAsMicrosoftPublishes) {
          0x4b61e985, 0x02d1feef},
     };
     for (const Vector& vector : vectors) {
-        const Ip ip{address(vector.source), address(vector.destination)};
-        const Bytes frame =
-            ethernet(ip.wrap(kTcp, tcp({}, 1, 0x10, vector.source_port, vector.destination_port)));
-        const uint64_t addresses = ip.source.size() == 4 ? kHashIpv4 : kHashIpv6;
+        const bool ipv6 = std::strchr(vector.source, ':') != nullptr;
+        const Bytes frame = tcp_frame({}, {.ipv6 = ipv6,
+                                           .source = vector.source,
+                                           .destination = vector.destination,
+                                           .source_port = vector.source_port,
+                                           .destination_port = vector.destination_port});
+        const uint64_t addresses = ipv6 ? kHashIpv6 : kHashIpv4;
         for (const uint64_t extra : {uint64_t{0}, kHashTcp, kHashTcp | IBV_RX_HASH_INNER}) {
             Rig rig;
             const std::vector queues{&rig.make_rq(), &rig.make_rq(), &rig.make_rq(),

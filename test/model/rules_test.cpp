@@ -15,7 +15,7 @@ struct Breach {
 };
 
 const Bytes kFrame = udp_frame(64);
-const Bytes kTcpHeaders = ethernet(Ip{}.wrap(kTcp, tcp({})));
+const Bytes kTcpHeaders = tcp_frame();
 constexpr uint8_t kHashFormat = MLX5DV_CQE_RES_FORMAT_HASH;
 constexpr uint64_t kIpv4Fields = IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4;
 

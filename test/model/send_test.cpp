@@ -78,8 +78,8 @@ TEST(Send, NeedsADoorbellAndWaitsWhilePaused) {
 TEST(Send, FillsChecksumsOnlyWhenAsked) {
     Rig rig;
     Sq& sq = rig.make_sq();
-    const Bytes ipv4 = tagged(ethernet(Ip{}.wrap(kTcp, tcp(pattern(33)))), 5);
-    const Bytes ipv6 = ethernet(kIpv6.wrap(kUdp, udp(pattern(20))));
+    const Bytes ipv4 = tcp_frame(pattern(33), {.vlans = {5}});
+    const Bytes ipv6 = make_frame({.ipv6 = true}, pattern(20));
     const Bytes bad_l4 = patched(ipv4, 54, {1, 2});
     const Bytes bad_both = patched(bad_l4, 28, {3, 4});
     for (const uint8_t flags : {0xc0, 0x40, 0})
@@ -90,43 +90,45 @@ TEST(Send, FillsChecksumsOnlyWhenAsked) {
 
 struct Segmentation {
     const char* name;
-    Bytes (*wrap)(const Bytes& segment, uint16_t id);
+    bool inner_ipv6;
+    Bytes (*wrap)(const Bytes& frame, uint16_t id);
     uint8_t checksums;
     uint8_t parser_flags = 0;
     Bytes parser = Bytes(4);
 };
 
-Bytes plain_ipv4(const Bytes& segment, uint16_t id) {
-    return ethernet(Ip{.id = id}.wrap(kTcp, segment));
+Bytes bare(const Bytes& frame, uint16_t) {
+    return frame;
 }
 
+// Without a UDP checksum.
 Bytes in_udp(uint16_t port, const Bytes& payload, uint16_t id) {
-    return ethernet(Ip{.id = id, .l4_checksum = false}.wrap(kUdp, udp(payload, port)));
+    return patched(make_frame({.ip_id = id, .destination_port = port}, payload), 40, {0, 0});
 }
 
 const Segmentation kSegmentations[] = {
-    {"IPv4", plain_ipv4, 0xc0},
-    {"IPv6", [](const Bytes& segment, uint16_t) { return ethernet(kIpv6.wrap(kTcp, segment)); },
-     0x80},
-    {"VXLAN",
-     [](const Bytes& segment, uint16_t id) {
-         return in_udp(4789, join({be(8, 8ULL << 56), plain_ipv4(segment, id)}), id);
+    {"IPv4", false, bare, 0xc0},
+    {"IPv6", true, bare, 0x80},
+    {"VXLAN", false,
+     [](const Bytes& frame, uint16_t id) {
+         return in_udp(4789, join({be(8, 8ULL << 56), frame}), id);
      },
      0x70},
-    {"Geneve",
-     [](const Bytes& segment, uint16_t id) {
-         return in_udp(6081, join({be(4, 0x01006558), Bytes(8), plain_ipv4(segment, id)}), id);
+    {"Geneve", false,
+     [](const Bytes& frame, uint16_t id) {
+         return in_udp(6081, join({be(4, 0x01006558), Bytes(8), frame}), id);
      },
      0x70},
-    {"GRE",
-     [](const Bytes& segment, uint16_t id) {
-         return ethernet(
-             Ip{.id = id}.wrap(kGre, join({be(8, 0x200086dd00000005), kIpv6.wrap(kTcp, segment)})));
+    {"GRE", true,
+     [](const Bytes& frame, uint16_t id) {
+         return make_frame({.ip_id = id, .protocol = kGreProtocol},
+                           join({be(8, 0x200086dd00000005), without_ethernet(frame)}));
      },
      0x60},
     {"software parser",
-     [](const Bytes& segment, uint16_t id) {
-         return in_udp(7777, join({Bytes(6), kIpv6.wrap(kTcp, segment)}), id);
+     true,
+     [](const Bytes& frame, uint16_t id) {
+         return in_udp(7777, join({Bytes(6), without_ethernet(frame)}), id);
      },
      0x60,
      0x21,
@@ -139,17 +141,21 @@ TEST(Send, SegmentsTcp) {
     for (const Segmentation& kind : kSegmentations) {
         SCOPED_TRACE(kind.name);
         Rig rig;
-        const Bytes whole = kind.wrap(tcp(payload, 0xffffff00, kAck | kFinAndPush | kCwr), 7);
+        const auto frame = [&](const Bytes& data, uint32_t sequence, uint8_t flags, uint16_t id) {
+            const FrameSpec spec{
+                .ipv6 = kind.inner_ipv6, .ip_id = id, .tcp_sequence = sequence, .tcp_flags = flags};
+            return kind.wrap(tcp_frame(data, spec), id);
+        };
+        const Bytes whole = frame(payload, 0xffffff00, kAck | kFinAndPush | kCwr, 7);
         Bytes segment =
             ethernet_segment(slice(whole, 0, whole.size() - payload.size()), kind.checksums, 500);
         segment = patched(patched(segment, 0, kind.parser), 5, {kind.parser_flags});
         rig.make_sq().send(kTso, join({segment, rig.pointer_to(slice(payload, 0, 701)),
                                        inline_segment(slice(payload, 701, 9)),
                                        rig.pointer_to(slice(payload, 710, 390))}));
-        EXPECT_EQ(rig.sent,
-                  (Frames{kind.wrap(tcp(slice(payload, 0, 500), 0xffffff00, kAck | kCwr), 7),
-                          kind.wrap(tcp(slice(payload, 500, 500), 244, kAck), 8),
-                          kind.wrap(tcp(slice(payload, 1000, 100), 744, kAck | kFinAndPush), 9)}));
+        EXPECT_EQ(rig.sent, (Frames{frame(slice(payload, 0, 500), 0xffffff00, kAck | kCwr, 7),
+                                    frame(slice(payload, 500, 500), 244, kAck, 8),
+                                    frame(slice(payload, 1000, 100), 744, kAck | kFinAndPush, 9)}));
     }
 }
 

@@ -20,13 +20,13 @@ const Bytes kMulticastFrame = patched(udp_frame(64), 0, be(6, 0x01005e000001));
 
 TEST(Steering, SpecsMatchTheirFields) {
     const auto vxlan = [](uint32_t id, uint16_t port) {
-        return ethernet(Ip{}.wrap(
-            kUdp, udp(join({be(4, 8 << 24), be(4, id << 8), udp_frame(64, port)}), 4789)));
+        return encapsulate(Tunnel::kVxlan, udp_frame(64, port), {}, id);
     };
     const auto gre = [](uint32_t key) {
-        return ethernet(Ip{}.wrap(kGre, join({be(4, 0x20006558), be(4, key), udp_frame(64)})));
+        return make_frame({.protocol = kGreProtocol},
+                          join({be(4, 0x20006558), be(4, key), udp_frame(64)}));
     };
-    const Bytes ipv6 = ethernet(kIpv6.wrap(kTcp, tcp({})));
+    const Bytes ipv6 = tcp_frame({}, {.ipv6 = true});
     const Bytes vxlan_id = spec(
         ibv_flow_spec_tunnel{IBV_FLOW_SPEC_VXLAN_TUNNEL, 0, {htobe32(42)}, {htobe32(0xffffff)}});
     struct Case {
@@ -39,7 +39,7 @@ TEST(Steering, SpecsMatchTheirFields) {
          tagged(udp_frame(64), 0x2000),
          udp_frame(64)},
         {{spec(ibv_flow_spec_ipv4{
-             IBV_FLOW_SPEC_IPV4, 0, {0, htobe32(0x0a000000)}, {0, htobe32(0xff000000)}})},
+             IBV_FLOW_SPEC_IPV4, 0, {0, htobe32(0xc0000000)}, {0, htobe32(0xff000000)}})},
          udp_frame(64),
          patched(udp_frame(64), 30, {11})},
         {{spec(ibv_flow_spec_ipv6{IBV_FLOW_SPEC_IPV6, 0, {{0x20}}, {{0xff}}})},

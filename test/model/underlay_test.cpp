@@ -13,8 +13,8 @@ constexpr uint32_t kQkey = 0x0b1b;
 const Bytes kBroadcastGid = join({be(8, 0xff12401bffff0000), be(8, 0xffffffff)});
 const Bytes kAnyIpv4 = spec(ibv_flow_spec_ipv4{IBV_FLOW_SPEC_IPV4});
 
-Bytes ipoib(const Ip& ip = {}) {
-    return join({be(4, 0x08000000), ip.wrap(kUdp, udp(pattern(21)))});
+Bytes ipoib(const FrameSpec& spec = {}) {
+    return join({be(4, 0x08000000), without_ethernet(make_frame(spec, pattern(21)))});
 }
 
 // A UD send from the peer to the netdev, with blank CRCs.
@@ -129,7 +129,7 @@ TEST_F(Underlay, HearsItsOwnMulticastWithTheGrh) {
         {spec(ibv_flow_spec_ipv4{IBV_FLOW_SPEC_IPV4, 0, {0, htobe32(0xe0000001)}, {0, ~0U}})});
     ibv_ah_attr group{.dlid = 0xc000, .is_global = 1};
     std::copy(kBroadcastGid.begin(), kBroadcastGid.end(), group.grh.dgid.raw);
-    post_send(group, 0xffffff, ipoib({.destination = {224, 0, 0, 1}}));
+    post_send(group, 0xffffff, ipoib({.destination = "224.0.0.1"}));
     const ibv_wc heard = poll().at(0);
     EXPECT_EQ(heard.src_qp, kNetdevQpn);
     EXPECT_NE(heard.wc_flags & IBV_WC_GRH, 0);
