@@ -98,11 +98,13 @@ std::string check_ipoib_groups(const Route& route) {
         // Nothing tells when both joins have taken effect.
         const Frame frame = make_frame(group);
         Arrivals arrivals;
-        for (unsigned waited = 0; arrivals.empty() && waited < kJoinPatience; waited += 20) {
+        const auto one_arrives = [&] {
             rig.send(rig.packets({&frame, 1}));
-            arrivals = rig.collect(1, 20);
-        }
-        verify(!arrivals.empty(), "nothing that is sent to {} arrives", group.destination);
+            arrivals = rig.collect(1, 0);
+            return !arrivals.empty();
+        };
+        verify(wait_until(one_arrives, kJoinPatience, kFabricPollMicroseconds),
+               "nothing that is sent to {} arrives", group.destination);
         verify(arrivals[0].bytes == frame, "a packet to {} is damaged", group.destination);
     }
     return "";

@@ -59,12 +59,12 @@ void must(int result, const char* action) {
     if (result != 0) fail_to(action, std::abs(result));
 }
 
-bool wait_until(const std::function<bool()>& condition, unsigned milliseconds) {
+bool wait_until(const std::function<bool()>& condition, unsigned milliseconds,
+                unsigned sleep_microseconds) {
     // Counting sleeps, not time, makes the wait grow on a busy machine.
-    constexpr unsigned kSleepMicroseconds = 250;
-    for (unsigned left = milliseconds * 1000 / kSleepMicroseconds; left != 0; --left) {
+    for (unsigned left = milliseconds * 1000 / sleep_microseconds; left != 0; --left) {
         if (condition()) return true;
-        usleep(kSleepMicroseconds);
+        usleep(sleep_microseconds);
     }
     return condition();
 }
@@ -284,7 +284,7 @@ bool Rig::send_once_resolved(const Frame& frame, unsigned milliseconds) const {
         must(rte_eth_stats_get(sender(), &stats), "read the statistics");
         return stats.oerrors == 0;
     };
-    return wait_until(is_sent, milliseconds);
+    return wait_until(is_sent, milliseconds, kFabricPollMicroseconds);
 }
 
 Arrivals Rig::collect(size_t count, unsigned milliseconds) const {

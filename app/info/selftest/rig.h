@@ -74,9 +74,12 @@ rte_flow_action to_queue() {
 // Throws an Error unless a DPDK call gave 0.
 void must(int result, const char* action);
 
-// Polls until the condition holds, or for this many milliseconds at the least.
 constexpr unsigned kPatience = 2000;
-bool wait_until(const std::function<bool()>& condition, unsigned milliseconds = kPatience);
+constexpr unsigned kFabricPollMicroseconds = 10'000;  // while a subnet manager is awaited
+
+// Polls until the condition holds, or for this many milliseconds at the least.
+bool wait_until(const std::function<bool()>& condition, unsigned milliseconds = kPatience,
+                unsigned sleep_microseconds = 250);
 
 class Rig {
 public:
