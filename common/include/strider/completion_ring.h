@@ -26,7 +26,7 @@ struct CompletionRing {
         Cqe& cqe = at(count);
         const uint8_t op_own = __atomic_load_n(&cqe.op_own, __ATOMIC_RELAXED);
         if ((op_own & Cqe::kOwnerBit) != owner_at(count)) return nullptr;
-        if (opcode_of(op_own) == CqeOpcode::kInvalid) return nullptr;
+        if (op_own >= Cqe::kInvalid) return nullptr;
         dma_read_barrier();
         return &cqe;
     }

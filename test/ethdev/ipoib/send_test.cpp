@@ -130,18 +130,23 @@ INSTANTIATE_TEST_SUITE_P(, IpoibSend,
                          testing::Values("", "sq_db_nc=1", "txqs_min_inline=0",
                                          "txqs_min_inline=0,txq_inline_max=930"));
 
-TEST_F(Ipoib, TheScalarLoopSendsTheSamePackets) {
+TEST_F(Ipoib, EverySimdWidthSendsTheSamePackets) {
     TestPort& port = probe_ib();
     const uint16_t usual_width = rte_vect_get_max_simd_bitwidth();
-    REQUIRE(rte_vect_set_max_simd_bitwidth(RTE_VECT_SIMD_DISABLED));
-    port.start();
-    rte_eth_burst_mode mode{};
-    REQUIRE(rte_eth_tx_burst_mode_get(port.id, 0, &mode));
-    REQUIRE(rte_vect_set_max_simd_bitwidth(usual_width));
-    EXPECT_STREQ(mode.info, "Scalar IPoIB");
-    const Frames frames = make_frames(600, {.to = kRemoteMac});
-    port.send(frames);
-    EXPECT_EQ(take_datagrams(port), to_remote(frames));
+    for (const uint16_t width : {RTE_VECT_SIMD_DISABLED, RTE_VECT_SIMD_512}) {
+        REQUIRE(rte_vect_set_max_simd_bitwidth(width));
+        port.start();
+        rte_eth_burst_mode mode{};
+        REQUIRE(rte_eth_tx_burst_mode_get(port.id, 0, &mode));
+        REQUIRE(rte_vect_set_max_simd_bitwidth(usual_width));
+        if (width == RTE_VECT_SIMD_DISABLED) {
+            EXPECT_STREQ(mode.info, "Scalar IPoIB");
+        }
+        const Frames frames = make_frames(600, {.to = kRemoteMac});
+        port.send(frames);
+        EXPECT_EQ(take_datagrams(port), to_remote(frames)) << mode.info;
+        REQUIRE(rte_eth_dev_stop(port.id));
+    }
 }
 
 TEST_F(Ipoib, LeavesTheMbufAsItWas) {

@@ -82,6 +82,19 @@ TEST_P(TxQueueOn, APausedNicFillsTheRingAndLosesNothing) {
     EXPECT_EQ(port.take_sent(), frames);
 }
 
+TEST_P(TxQueueOn, ABurstTakesTheRoomOfWhatHasBeenSent) {
+    TestPort& port = probe("", GetParam());
+    port.tx_descriptors = 64;
+    start_with_offloads(port);
+    const Frames frames = make_frames(48);
+    for (int round = 0; round < 5; ++round) {
+        Mbufs mbufs = make_mbufs(port.pool, frames);
+        EXPECT_EQ(offer(port, mbufs), 48) << "round " << round;
+        strider_sim_step();
+        EXPECT_EQ(port.take_sent(), frames);
+    }
+}
+
 TEST_P(TxQueueOn, CleaningUpAfterEachPacketCannotOverrunTheCq) {
     TestPort& port = start_with_offloads(probe("", GetParam()));
     port.control("pause");

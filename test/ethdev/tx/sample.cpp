@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "test/ethdev/tx/sample.h"
 
-#include <rte_vect.h>
-
 namespace strider::test {
 namespace {
 
@@ -147,7 +145,7 @@ void reclaim(const TestPort& port, uint16_t queue) {
 }
 
 TestPort& EverySetting::start(uint16_t descriptors) {
-    if (GetParam().scalar) REQUIRE(rte_vect_set_max_simd_bitwidth(RTE_VECT_SIMD_DISABLED));
+    REQUIRE(rte_vect_set_max_simd_bitwidth(GetParam().simd_width));
     TestPort& port = probe(GetParam().devargs, GetParam().spec);
     port.tx_descriptors = descriptors;
     return start_with_offloads(port);
@@ -163,7 +161,10 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Setting{"Pointers", "model=cx5", ""},
                     Setting{"Inline", "model=cx6dx,fetch_early=1", "txqs_min_inline=0"},
                     Setting{"ScalarLargeInline", "model=cx5",
-                            "txqs_min_inline=0,txq_inline_max=930,txq_inline_mpw=930", true},
+                            "txqs_min_inline=0,txq_inline_max=930,txq_inline_mpw=930",
+                            RTE_VECT_SIMD_DISABLED},
+                    Setting{"WidePointers", "model=cx5", "", RTE_VECT_SIMD_512},
+                    Setting{"WideInline", "model=cx5", "txqs_min_inline=0", RTE_VECT_SIMD_512},
                     Setting{"Send", "model=cx5", "txq_mpw_en=0"},
                     Setting{"ConnectX4", "model=cx4", ""},
                     Setting{"ConnectX4Inline", "model=cx4", "txqs_min_inline=0,txq_inline_min=64"}),

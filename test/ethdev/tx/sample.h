@@ -2,6 +2,8 @@
 // A packet to send with its offloads, and the frames that must then appear on the wire.
 #pragma once
 
+#include <rte_vect.h>
+
 #include <optional>
 
 #include "drivers/net/strider/tx/queue.h"
@@ -68,7 +70,7 @@ struct Setting {
     const char* name;
     const char* spec;
     const char* devargs;
-    bool scalar = false;
+    uint16_t simd_width = RTE_VECT_DEFAULT_SIMD_BITWIDTH;
 
     friend void PrintTo(const Setting& setting, std::ostream* out) { *out << setting.name; }
 };

@@ -288,10 +288,10 @@ TEST_F(TxWire, TheLongestFrameFollowsTheMtu) {
 TEST_F(TxWire, TcpAndUdpChecksumsShareOneMultiPacketWqe) {
     TestPort& port = start_with_offloads(probe());
     Traffic traffic(port);
-    for (int i = 0; i < 58; ++i) {
+    for (int i = 0; i < 56; ++i) {
         traffic.add({.frame = {.protocol = i % 2 == 0 ? kTcp : kUdp}, .checksums = true});
     }
-    traffic.check(58);
+    traffic.check(56);
     EXPECT_EQ(port.model_counter("wqe_empw"), 1U);
     EXPECT_EQ(port.model_counter("wqe_send"), 0U);
     EXPECT_EQ(port.model_counter("doorbells"), 1U);
@@ -318,7 +318,7 @@ TEST_P(TxTwins, ScalarAndVectorBurstsWriteTheSameWqes) {
 
     std::vector<Frame> rings;
     std::vector<std::string> modes;
-    for (const uint16_t width : {RTE_VECT_SIMD_256, RTE_VECT_SIMD_DISABLED}) {
+    for (const uint16_t width : {RTE_VECT_SIMD_DISABLED, RTE_VECT_SIMD_256, RTE_VECT_SIMD_512}) {
         REQUIRE(rte_eth_dev_stop(port.id));
         REQUIRE(rte_vect_set_max_simd_bitwidth(width));
         REQUIRE(rte_eth_dev_start(port.id));
@@ -338,9 +338,14 @@ TEST_P(TxTwins, ScalarAndVectorBurstsWriteTheSameWqes) {
         ASSERT_LT(ring.produced, ring.size - 16);
         rings.emplace_back(bytes, bytes + ring.produced * kBlockBytes);
     }
-    EXPECT_THAT(modes[1], HasSubstr("Scalar eMPW"));
-    if (modes[0] == modes[1]) GTEST_SKIP() << "this CPU has no vector burst";
-    EXPECT_TRUE(rings[0] == rings[1]);
+    EXPECT_THAT(modes[0], HasSubstr("Scalar eMPW"));
+    if (modes[1] == modes[0]) GTEST_SKIP() << "this CPU has no vector burst";
+    EXPECT_THAT(modes[1], HasSubstr("AVX2"));
+    EXPECT_TRUE(rings[1] == rings[0]);
+    EXPECT_TRUE(rings[2] == rings[0]);
+#ifdef __x86_64__
+    EXPECT_THAT(modes[2], HasSubstr(__builtin_cpu_supports("avx512bw") ? "AVX512" : "AVX2"));
+#endif
 }
 INSTANTIATE_TEST_SUITE_P(Tx, TxTwins, testing::Values("", "txqs_min_inline=0"));
 

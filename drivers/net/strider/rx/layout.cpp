@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/rx/layout.h"
 
-#include <rte_cpuflags.h>
-#include <rte_vect.h>
-
 #include "common/error.h"
 #include "drivers/net/strider/ipoib/receive.h"
+#include "drivers/net/strider/simd.h"
 
 namespace strider {
 namespace {
@@ -28,15 +26,6 @@ uint16_t crc_bytes(uint64_t offloads) {
 
 uint32_t log_ceiling(uint32_t value) {
     return std::bit_width(value - 1);
-}
-
-bool can_use_avx2([[maybe_unused]] const Options& options) {
-#ifdef __x86_64__
-    return options.rx_vec_en != 0 && rte_vect_get_max_simd_bitwidth() >= RTE_VECT_SIMD_256 &&
-           rte_cpu_get_flag_enabled(RTE_CPUFLAG_AVX2) == 1;
-#else
-    return false;
-#endif
 }
 
 Bounds log_stride_counts(const Capabilities& nic) {
@@ -199,7 +188,8 @@ RxPlan plan_rx_queue(const RxRequest& request, const Options& options, const Cap
     RxLayout& layout = plan.layout;
     layout.offloads = request.offloads;
     layout.fabric = request.fabric;
-    layout.avx2 = can_use_avx2(options) && request.fabric == nullptr;
+    layout.avx2 =
+        options.rx_vec_en != 0 && usable_simd() >= Simd::kAvx2 && request.fabric == nullptr;
 
     if (options.mprq_en != 0) {
         const char* obstacle = striding_obstacle(request, options, nic);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "drivers/net/strider/tx/burst.h"
 
-#include <rte_cpuflags.h>
-#include <rte_vect.h>
-
 #include "drivers/net/strider/ipoib/peer_loop.h"
+#include "drivers/net/strider/simd.h"
 #include "drivers/net/strider/tx/chain_loop.h"
+
+#ifdef __x86_64__
+#include "drivers/net/strider/tx/avx2.h"
+#include "drivers/net/strider/tx/avx512.h"
+#endif
 
 namespace strider {
 namespace {
@@ -29,29 +32,39 @@ uint32_t send_run(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
     }
 }
 
-// Runs of ordinary packets go through the hot loops, and whatever ends a run goes alone.
+// Runs of ordinary packets go through the hot loops, and whatever ends a run goes alone. Takes
+// nothing only if the queue is full.
+template <class Isa, SendStyle kStyle>
+uint32_t send_some(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
+    uint32_t sent = 0;
+    const rte_mbuf& leader = *packets[0];
+    if constexpr (kStyle == SendStyle::kDatagram) {
+        sent = send_to_peers<Isa>(queue, packets, count);
+    } else if (can_lead_run(queue, leader)) {
+        sent = send_run<Isa, kStyle>(queue, packets, count);
+    } else if (queue.habits.known.suits(leader, leader.pkt_len)) {
+        sent = ChainLoop<Isa>::send(queue, packets, count);
+    }
+    constexpr auto kSendAny = kStyle == SendStyle::kDatagram ? send_datagram : send_general;
+    return sent != 0 ? sent : kSendAny(queue, packets[0]);
+}
+
+// The WQEs come first: that hides the wait for the CQE's line, which the NIC has just written.
 template <class Isa, SendStyle kStyle>
 uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
                     std::byte* doorbell_register) {
     TxQueue& queue = *owner;
-    if (!queue.begin_burst<Isa::kVectorBytes>()) return 0;
+    if (!queue.begin_burst()) return 0;
     uint32_t taken = 0;
     while (taken != count) {
-        uint32_t sent = 0;
-        const rte_mbuf& leader = *packets[taken];
-        if constexpr (kStyle == SendStyle::kDatagram) {
-            sent = send_to_peers<Isa>(queue, packets + taken, count - taken);
-        } else if (can_lead_run(queue, leader)) {
-            sent = send_run<Isa, kStyle>(queue, packets + taken, count - taken);
-        } else if (queue.habits.known.suits(leader, leader.pkt_len)) {
-            sent = ChainLoop<Isa>::send(queue, packets + taken, count - taken);
-        }
-        constexpr auto kSendAny = kStyle == SendStyle::kDatagram ? send_datagram : send_general;
-        if (sent == 0) sent = kSendAny(queue, packets[taken]);
-        if (sent == 0) break;
+        const uint32_t sent = send_some<Isa, kStyle>(queue, packets + taken, count - taken);
+        if (sent == 0 && !queue.make_room()) break;
         taken += sent;
     }
+    const bool healthy = queue.reclaim<Isa::kVectorBytes>();
     queue.end_burst(doorbell_register, taken, count);
+    if (!healthy) [[unlikely]]
+        queue.gate.hand_over();
     return taken;
 }
 
@@ -96,22 +109,20 @@ constexpr BurstFunction kAvx2Bursts[] = {
     function_of<Avx2, SendStyle::kDatagram>("Vector AVX2 IPoIB"),
 };
 
-bool cpu_has_avx2() {
-    constexpr std::array kFlags{RTE_CPUFLAG_AVX2, RTE_CPUFLAG_BMI1, RTE_CPUFLAG_BMI2,
-                                RTE_CPUFLAG_MOVBE};
-    return std::all_of(kFlags.begin(), kFlags.end(),
-                       [](auto flag) { return rte_cpu_get_flag_enabled(flag) > 0; });
-}
+constexpr BurstFunction kAvx512Bursts[] = {
+    kAvx2Bursts[0],  // it has no vector loop
+    function_of<Avx512, SendStyle::kMultiPacket>("Vector AVX512 eMPW"),
+    function_of<Avx512, SendStyle::kMultiPacketInline>("Vector AVX512 eMPW inline"),
+    function_of<Avx512, SendStyle::kDatagram>("Vector AVX512 IPoIB"),
+};
 #endif
 
 }  // namespace
 
 const BurstFunction& burst_function(SendStyle style) {
 #ifdef __x86_64__
-    static const bool has_avx2 = cpu_has_avx2();
-    if (has_avx2 && rte_vect_get_max_simd_bitwidth() >= RTE_VECT_SIMD_256) {
-        return kAvx2Bursts[static_cast<size_t>(style)];
-    }
+    if (usable_simd() == Simd::kAvx512) return kAvx512Bursts[static_cast<size_t>(style)];
+    if (usable_simd() == Simd::kAvx2) return kAvx2Bursts[static_cast<size_t>(style)];
 #endif
     return kScalarBursts[static_cast<size_t>(style)];
 }

@@ -69,19 +69,28 @@ struct TxQueue {
     // One block is always kept back, for a NOP that asks for a completion.
     bool has_room(uint32_t units) const { return blocks_for(units) < ring.room(); }
 
-    // Frees what has been sent. If false, the queue is stopped or needs repair: touch nothing.
-    template <size_t kVectorBytes = 16>
+    // If false, the queue is stopped or needs repair: touch nothing.
     bool begin_burst() {
         if (!gate.enter()) [[unlikely]]
             return false;
-        if (!collect_completions()) [[unlikely]] {
-            gate.hand_over();
-            return false;
-        }
-        held.free_until<kVectorBytes>(held.finished);
+        __builtin_prefetch(&completions.at(completions.consumed));
         if (keys.refresh() || longest_frame() != habits.longest_frame) [[unlikely]]
             forget_habits();
         return true;
+    }
+
+    // Frees what has been sent. If false, the queue needs repair.
+    template <size_t kVectorBytes = 16>
+    bool reclaim() {
+        const bool healthy = collect_completions();
+        held.free_until<kVectorBytes>(held.finished);
+        return healthy;
+    }
+
+    // For a queue that is full. False if it still is.
+    [[gnu::noinline]] bool make_room() noexcept {
+        const uint32_t used = ring.used() + held.used();
+        return reclaim() && ring.used() + held.used() != used;
     }
 
     // One doorbell for the whole burst, of which `taken` packets out of `offered` were taken.
@@ -120,8 +129,9 @@ struct TxQueue {
     Fault learn_plan(const rte_mbuf& packet) noexcept;
 
     void count_sent(uint64_t frames, uint64_t bytes) const {
-        counters->add(TxCounter::kPackets, frames);
-        counters->add(TxCounter::kBytes, bytes);
+        TxCounters& totals = *counters;
+        totals.add(TxCounter::kPackets, frames);
+        totals.add(TxCounter::kBytes, bytes);
     }
 
     void drop(rte_mbuf* packet, TxCounter cause) const {
@@ -158,11 +168,11 @@ struct TxQueue {
             const Draft nop = ring.open_block();
             ring.close(nop, nop.body(), WqeOpcode::kNop, Report::kAlways);
         }
-        ring.signal_newest();
         checkpoints[requested++ & checkpoint_mask] = {
             uint16_t(ring.newest), uint16_t(ring.produced - requested_blocks), held.added};
         requested_blocks = ring.produced;
         requested_mbufs = held.added;
+        ring.signal_newest();
     }
 
     // Outside a burst: has the NIC report on everything sent. True if that took a new request.

@@ -8,8 +8,8 @@
 
 namespace strider {
 
-// What fits one multi-packet WQE, after its control and Ethernet segments.
-constexpr uint32_t kMaxPointerPackets = kMaxWqeUnits - 2;
+// What fits one multi-packet WQE after its control and Ethernet segments, in whole vector groups.
+constexpr uint32_t kMaxPointerPackets = (kMaxWqeUnits - 2) / 4 * 4;
 constexpr uint32_t kLongestRun = HeldMbufs::kOverhang;
 
 inline bool can_lead_run(TxQueue& queue, const rte_mbuf& packet) {
