@@ -38,9 +38,13 @@ Contender::Contender(const Options& options, const Case& work, const Entrant& en
 }
 
 void Contender::open() {
-    const bool ethdev = entrant_.engine == Engine::kStrider || entrant_.engine == Engine::kStock;
-    workload_ = ethdev ? make_ethdev_workload(work_, entrant_, pci_, pools_)
-                       : make_verbs_workload(work_, entrant_, index_);
+    if (entrant_.engine == Engine::kStrider || entrant_.engine == Engine::kStock) {
+        workload_ = make_ethdev_workload(work_, entrant_, pci_, pools_);
+    } else if (entrant_.engine == Engine::kNoDriver) {
+        workload_ = make_bare_workload(work_);
+    } else {
+        workload_ = make_verbs_workload(work_, entrant_, index_);
+    }
 }
 
 void Contender::cable_to(Contender& other) {

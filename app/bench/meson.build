@@ -2,6 +2,7 @@
 # What runs for every packet. The rest spends longer compiling than running.
 bench_loops = static_library(
     'bench_loops',
+    'bare_workloads.cpp',
     'cable.cpp',
     'meter.cpp',
     'model_wire.cpp',

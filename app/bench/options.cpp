@@ -21,10 +21,10 @@ namespace {
 constexpr const char* kUsage = R"(usage: strider-bench [OPTION...]
 Compares strider with DPDK's net_mlx5 ("stock"), on two modelled NICs or two cabled ports.
 
-  --rows LIST             rows or groups (headline, further, verbs); default: all
+  --rows LIST             rows or groups (headline, further, verbs, bare); default: all
   --list                  print the rows
   --measures LIST         of warm, cold, instructions, bus, footprint; default: all
-  --runs N                timed runs of each side for each figure; default: 40
+  --runs N                timed runs of each side for each figure; default: 100
   --first-setting         try only the setting of stock that usually wins
   --devargs LIST          more devargs, for strider alone
   --stock-devargs LIST    more devargs for stock, such as dv_flow_en=1 on a real NIC
@@ -62,7 +62,7 @@ unsigned number(const char* option, std::string_view text, unsigned least, unsig
 }
 
 bool runs_on_hardware(const Row& row) {
-    return row.group != Group::kVerbs && row.work.nic.empty();
+    return drivers_compete(row.group) && row.work.nic.empty();
 }
 
 std::vector<const Row*> pick_rows(const std::string& list, bool on_model) {
@@ -73,7 +73,8 @@ std::vector<const Row*> pick_rows(const std::string& list, bool on_model) {
             const bool named = same_word(word, row.name);
             if (!named && !same_word(word, "all") && !same_word(word, name_of(row.group))) continue;
             if (!on_model && !runs_on_hardware(row)) {
-                if (named || same_word(word, "verbs")) fail("{} runs only on the model", word);
+                if (named || (!same_word(word, "all") && !drivers_compete(row.group)))
+                    fail("{} runs only on the model", word);
                 continue;
             }
             known = true;

@@ -13,7 +13,7 @@ namespace strider::bench {
 struct Options {
     std::vector<const Row*> rows;
     std::set<std::string> measures;
-    unsigned runs = 40;
+    unsigned runs = 100;
     unsigned max_simd_bitwidth = 0;  // 0 leaves DPDK's default
     int cpu = -1;
     bool first_setting = false;

@@ -227,7 +227,8 @@ void measure_footprint(const Options& options, const Row& row, Figures& figures)
 void measure_row(const Options& options, const Row& row, Figures& figures) {
     const auto wanted = [&](const char* measure) { return options.measures.contains(measure); };
     if (options.pass == "footprint") return measure_footprint(options, row, figures);
-    if (options.pass == "bus" && row.work.job == Job::kEmptyPoll) return;
+    if (options.pass == "bus" && (row.work.job == Job::kEmptyPoll || row.group == Group::kBare))
+        return;
     for (size_t setting = 0; setting < (options.first_setting ? 1 : row.peers.size()); ++setting) {
         Match match(options, row, setting, figures);
         if (options.pass == "instructions") match.count_instructions();

@@ -84,7 +84,7 @@ void print_group(const Table& table, Group group, const Figures& figures) {
         fmt::print("{:<{}}{}\n", row.title, kTitleWidth, cells);
         ++printed;
     }
-    if (!table.with_means || printed < 2 || group == Group::kVerbs) return;
+    if (!table.with_means || printed < 2 || !drivers_compete(group)) return;
     fmt::print("{:<{}}", fmt::format("  geometric mean, {}", name_of(group)), kTitleWidth);
     for (const Column& column : table.columns) {
         fmt::print("{:{}.2f}", geometric_mean(figures, group, column.measure), kCellWidth);
@@ -105,7 +105,7 @@ void print_table(Table table, const Figures& figures) {
         fmt::print("{:>10}{:>9}{:>6}", "strider", "peer", "ratio");
     }
     fmt::print("\n");
-    for (const Group group : {Group::kHeadline, Group::kFurther, Group::kVerbs}) {
+    for (const Group group : {Group::kHeadline, Group::kFurther, Group::kVerbs, Group::kBare}) {
         print_group(table, group, figures);
     }
 }
@@ -115,7 +115,7 @@ void print_modes(const Figures& figures) {
     for (const Row& row : all_rows()) {
         const Figure* figure = figures.hardest(row.name, "warm");
         if (figure == nullptr) figure = figures.hardest(row.name, "instructions");
-        if (figure == nullptr || row.group == Group::kVerbs) continue;
+        if (figure == nullptr || !drivers_compete(row.group)) continue;
         fmt::print("{}{:<20}{}\n{:>19} {}  {}\n", std::exchange(heading, ""), row.name,
                    figure->our_mode, "peer:", figure->peer_mode, figure->setting);
     }

@@ -143,6 +143,15 @@ std::vector<Row> against_verbs() {
          {.job = kSend, .tx_offloads = kFastFree}, ipoib, {{kStrider, "txq_mpw_en=0"}}, 1.5},
     };
 }
+
+std::vector<Row> without_a_driver() {
+    return {
+        {"bare-rx", "A store to each mbuf, against Rx", Group::kBare, {}, {Engine::kNoDriver},
+         stock({"rx_vec_en=1"})},
+        {"bare-tx", "A load from each mbuf, against Tx", Group::kBare,
+         {.job = kSend, .tx_offloads = kFastFree}, {Engine::kNoDriver}, stock({"txq_mpw_en=1"})},
+    };
+}
 // clang-format on
 
 std::vector<Row> make_rows() {
@@ -155,6 +164,7 @@ std::vector<Row> make_rows() {
     add(Group::kHeadline, headline());
     add(Group::kFurther, further());
     for (const Row& row : against_verbs()) rows.push_back(row);
+    for (const Row& row : without_a_driver()) rows.push_back(row);
     return rows;
 }
 
@@ -174,17 +184,21 @@ bool times_start(const Row& row) {
     return row.name == "forward";
 }
 
+bool drivers_compete(Group group) {
+    return group == Group::kHeadline || group == Group::kFurther;
+}
+
 bool on_infiniband(const Entrant& entrant) {
     return entrant.nic == kInfiniband;
 }
 
 const char* name_of(Group group) {
-    return std::array{"headline", "further", "verbs"}.at(static_cast<size_t>(group));
+    return std::array{"headline", "further", "verbs", "bare"}.at(static_cast<size_t>(group));
 }
 
 const char* name_of(Engine engine) {
-    return std::array{"strider", "stock", "the builder", "ibv_wr_*", "ibv_post_send"}.at(
-        static_cast<size_t>(engine));
+    return std::array{"strider", "stock", "the builder", "ibv_wr_*", "ibv_post_send", "no driver"}
+        .at(static_cast<size_t>(engine));
 }
 
 }  // namespace strider::bench

@@ -11,8 +11,8 @@ namespace strider::bench {
 constexpr uint16_t kDescriptors = 1024;
 
 enum class Job : uint8_t { kReceive, kEmptyPoll, kSend, kForward };
-enum class Group : uint8_t { kHeadline, kFurther, kVerbs };
-enum class Engine : uint8_t { kStrider, kStock, kBuilder, kWorkRequests, kPostSend };
+enum class Group : uint8_t { kHeadline, kFurther, kVerbs, kBare };
+enum class Engine : uint8_t { kStrider, kStock, kBuilder, kWorkRequests, kPostSend, kNoDriver };
 
 constexpr uint32_t kImix = 0;  // 64, 570 and 1514 bytes, as 7:4:1
 
@@ -54,6 +54,7 @@ const std::vector<Row>& all_rows();
 bool weighs_queues(const Row& row);
 bool times_start(const Row& row);
 
+bool drivers_compete(Group group);  // strider and stock
 bool on_infiniband(const Entrant& entrant);
 const char* name_of(Group group);
 const char* name_of(Engine engine);

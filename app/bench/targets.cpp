@@ -16,7 +16,7 @@ bool in_further(const Row& row) {
     return row.group == Group::kFurther;
 }
 bool uses_bus(const Row& row) {
-    return row.group != Group::kVerbs && row.work.job != Job::kEmptyPoll;
+    return drivers_compete(row.group) && row.work.job != Job::kEmptyPoll;
 }
 
 Verdict worst_row(const Figures& figures, const std::string& target, const char* measure,

@@ -145,36 +145,6 @@ private:
     bool plain_mbufs_ = true;
 };
 
-class PlainFreeWorkload : public Workload {
-public:
-    explicit PlainFreeWorkload(const Case& work)
-        : pool_(make_pool(work)), ring_(kDescriptors), packets_(batch_size(work)) {
-        refill(0, kDescriptors);
-    }
-
-    void run_batch(Meter& meter, Wire& /*wire*/, bool /*verify*/) override {
-        std::copy_n(&ring_[next_], packets_.size(), packets_.begin());
-        refill(next_, packets_.size());
-        next_ = (next_ + packets_.size()) % kDescriptors;
-        for (rte_mbuf* packet : packets_) packet->ol_flags = 0;
-        meter.measure(Phase::kFree,
-                      [&] { rte_pktmbuf_free_bulk(packets_.data(), packets_.size()); });
-        meter.add_packets(packets_.size());
-    }
-
-private:
-    void refill(size_t first, unsigned count) {
-        if (rte_mempool_get_bulk(pool_.get(), reinterpret_cast<void**>(&ring_[first]), count) < 0) {
-            fail("the pool of plain mbufs is empty");
-        }
-    }
-
-    Pool pool_;
-    std::vector<rte_mbuf*> ring_;
-    std::vector<rte_mbuf*> packets_;
-    size_t next_ = 0;
-};
-
 }  // namespace
 
 uint32_t batch_size(const Case& work) {
@@ -191,10 +161,6 @@ std::unique_ptr<Workload> make_ethdev_workload(const Case& work, const Entrant& 
                                                const std::string& pci,
                                                std::span<const Pool> pools) {
     return std::make_unique<EthdevWorkload>(work, entrant, pci, pools);
-}
-
-std::unique_ptr<Workload> make_plain_free_workload(const Case& work) {
-    return std::make_unique<PlainFreeWorkload>(work);
 }
 
 }  // namespace strider::bench

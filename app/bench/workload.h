@@ -40,4 +40,7 @@ std::unique_ptr<Workload> make_verbs_workload(const Case& work, const Entrant& e
 // No driver: it frees plain mbufs that have waited in a ring, as received ones have.
 std::unique_ptr<Workload> make_plain_free_workload(const Case& work);
 
+// No driver: it makes the one access to each mbuf that no driver can do without.
+std::unique_ptr<Workload> make_bare_workload(const Case& work);
+
 }  // namespace strider::bench

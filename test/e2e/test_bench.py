@@ -120,10 +120,12 @@ def test_a_wrong_option_is_refused_by_name(arguments, cause):
 
 
 def test_the_page_and_its_chart_are_made_from_a_whole_run(every_row, tmp_path):
-    def publish(results):
-        (tmp_path / "in.json").write_text(json.dumps(results))
+    def publish(*runs):
+        paths = [tmp_path / f"{index}.json" for index in range(len(runs))]
+        for path, results in zip(paths, runs):
+            path.write_text(json.dumps(results))
         return subprocess.run([sys.executable, "-B", SOURCE / "app/bench/publish.py", "--doc",
-                               tmp_path, tmp_path / "in.json"], capture_output=True, text=True)
+                               tmp_path, *paths], capture_output=True, text=True)
 
     page = Path(shutil.copy(SOURCE / "doc/performance.md", tmp_path))
     assert "row rx has no figure for cold" in publish(every_row).stderr
@@ -133,8 +135,13 @@ def test_the_page_and_its_chart_are_made_from_a_whole_run(every_row, tmp_path):
     names = ("warm", "cold", "instructions", "warm_median", "cold_median")
     rows = [{**row, "measures": dict.fromkeys(names, figure)} for row in every_row["rows"]]
     assert "standard settings" in publish({**every_row, "rows": rows}).stderr
-    assert publish({**every_row, "rows": rows, "first_setting": False}).returncode == 0
+    whole = {**every_row, "rows": rows, "first_setting": False}
+    ticks = dict.fromkeys(("warm", "cold"), {**figure, "strider": 6, "ratio": 0.125})
+    huge = {**whole, "hugepages": True, "rows": [{**row, "measures": ticks} for row in rows]}
+    assert "differ in their CPU" in publish(whole, {**huge, "cpu": "another"}).stderr
+    assert publish(whole, huge).returncode == 0
+    assert re.search(r"Hugepages, AVX2:\n\n.*\n.*\n.* compressed . 6.0 / 48.0", page.read_text())
     assert page.read_text().count("| TSO, 8 x 1460 B | 12.0 / 48.0 = **0.25** |") == 2
     assert "## What a model cannot show" in page.read_text()
     labels = [shape.text for shape in ElementTree.parse(tmp_path / "performance.svg").iter()]
-    assert labels.count("0.25") == 3 * 11
+    assert labels.count("0.25") == 3 * 11 and labels.count("0.12") + labels.count("0.13") == 2 * 11
