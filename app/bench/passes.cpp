@@ -245,7 +245,8 @@ void start_dpdk(const Options& options) {
     std::vector<std::string> words{"strider-bench", "-a", "0000:00:00.0", "--no-telemetry",
                                    "--log-level=*:error"};
     words.push_back(fmt::format("--lcores=0@{}", options.cpu >= 0 ? options.cpu : sched_getcpu()));
-    if (options.huge) {
+    // Valgrind refuses the address space that EAL reserves for hugepages.
+    if (options.huge && options.pass != "instructions") {
         words.emplace_back("--in-memory");
     } else {
         words.insert(words.end(), {"--no-huge", "-m", "512", "--no-shconf"});
