@@ -17,6 +17,18 @@ double Figure::ratio() const {
     return ours > 0 ? std::numeric_limits<double>::infinity() : 1;
 }
 
+void Figures::add(const Figure& figure) {
+    std::erase_if(all_, [&](const Figure& old) {
+        return old.row == figure.row && old.measure == figure.measure &&
+               old.setting == figure.setting;
+    });
+    all_.push_back(figure);
+}
+
+void Figures::drop(const std::string& row) {
+    std::erase_if(all_, [&](const Figure& figure) { return figure.row == row; });
+}
+
 const Figure* Figures::hardest(const std::string& row, const std::string& measure) const {
     const Figure* found = nullptr;
     for (const Figure& figure : all_) {

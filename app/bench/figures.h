@@ -25,7 +25,9 @@ struct Figure {
 
 class Figures {
 public:
-    void add(const Figure& figure) { all_.push_back(figure); }
+    // It replaces an earlier figure of the same row, measure and setting.
+    void add(const Figure& figure);
+    void drop(const std::string& row);
 
     // The figure against the setting that is hardest to beat in this measure, or null.
     [[nodiscard]] const Figure* hardest(const std::string& row, const std::string& measure) const;

@@ -10,6 +10,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
+#include <utility>
 
 #include "app/bench/callgrind.h"
 #include "app/bench/contender.h"
@@ -57,6 +59,16 @@ struct Timings {
     }
 };
 
+// A host's slow spells outlast a row, so its runs are spread over rounds of all the rows.
+constexpr unsigned kRounds = 10;
+
+struct Round {
+    unsigned first_run;
+    unsigned end_run;
+    // Of each row, setting and measure so far: ours, the peer's, and those of plain mbufs.
+    std::map<std::tuple<std::string, size_t, std::string>, std::array<Timings, 3>> timings;
+};
+
 size_t heap_bytes() {
     const struct mallinfo2 libc = mallinfo2();
     size_t bytes = libc.uordblks + libc.hblkhd;
@@ -95,16 +107,14 @@ public:
         peer_.verify();
     }
 
-    void time(const std::string& measure) {
-        Timings ours;
-        Timings peer;
-        Timings plain;
+    void time(const std::string& measure, Round& round) {
+        auto& [ours, peer, plain] = round.timings[{row_.name, setting_, measure}];
         const auto take_turn = [&](Contender& contender, Timings& timings) {
             contender.set_cold(measure == "cold");
             contender.run_lap();  // takes the caches back from the other side
             timings.add(contender.run());
         };
-        for (unsigned run = 0; run < options_.runs; ++run) {
+        for (unsigned run = round.first_run; run < round.end_run; ++run) {
             if (run % 2 == 0) take_turn(ours_, ours);
             take_turn(peer_, peer);
             if (run % 2 == 1) take_turn(ours_, ours);
@@ -224,7 +234,7 @@ void measure_footprint(const Options& options, const Row& row, Figures& figures)
                  bytes_per_queue(options, row.work, row.peers.front(), Side::kPeer)});
 }
 
-void measure_row(const Options& options, const Row& row, Figures& figures) {
+void measure_row(const Options& options, const Row& row, Round& round, Figures& figures) {
     const auto wanted = [&](const char* measure) { return options.measures.contains(measure); };
     if (options.pass == "footprint") return measure_footprint(options, row, figures);
     if (options.pass == "bus" && (row.work.job == Job::kEmptyPoll || row.group == Group::kBare))
@@ -234,8 +244,8 @@ void measure_row(const Options& options, const Row& row, Figures& figures) {
         if (options.pass == "instructions") match.count_instructions();
         if (options.pass == "bus") match.count_bus_work();
         if (options.pass != "ticks") continue;
-        if (wanted("warm")) match.time("warm");
-        if (wanted("cold")) match.time("cold");
+        if (wanted("warm")) match.time("warm", round);
+        if (wanted("cold")) match.time("cold", round);
         match.verify();
     }
 }
@@ -272,22 +282,26 @@ bool run_pass(const Options& options) {
     if (options.on_model()) strider_sim_set_stepped(1);
     start_dpdk(options);
     Figures figures;
-    bool sound = true;
+    std::set<const Row*> failed;
+    Round round{};
+    const unsigned rounds = options.pass == "ticks" ? std::min(kRounds, options.runs) : 1;
     size_t started = 0;
-    for (const Row* row : options.rows) {
-        fmt::print(stderr, "{} {}/{}: {}\n", options.pass, ++started, options.rows.size(),
-                   row->name);
-        try {
-            Figures with_row = figures;
-            measure_row(options, *row, with_row);
-            figures = with_row;
-        } catch (const std::exception& error) {
-            fmt::print(stderr, "strider-bench: row {} FAILED: {}\n", row->name, error.what());
-            sound = false;
+    for (unsigned done = 0; done < rounds; ++done) {
+        round.first_run = std::exchange(round.end_run, options.runs * (done + 1) / rounds);
+        for (const Row* row : options.rows) {
+            fmt::print(stderr, "{} {}/{}: {}\n", options.pass, ++started,
+                       rounds * options.rows.size(), row->name);
+            try {
+                if (!failed.contains(row)) measure_row(options, *row, round, figures);
+            } catch (const std::exception& error) {
+                fmt::print(stderr, "strider-bench: row {} FAILED: {}\n", row->name, error.what());
+                figures.drop(row->name);
+                failed.insert(row);
+            }
+            figures.save(figures_path(options.folder, options.pass));
         }
-        figures.save(figures_path(options.folder, options.pass));
     }
-    return sound;
+    return failed.empty();
 }
 
 }  // namespace strider::bench
