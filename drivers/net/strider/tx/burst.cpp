@@ -28,7 +28,7 @@ uint32_t send_run(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
         return Isa::template apart<send_inline<Isa>>(&queue, packets, count);
     } else {
         if (count != 1) return send_pointers<Isa>(queue, packets, count);
-        return settings.send_inline == 0 ? send_singles<0>(&queue, packets, 1) : 0;
+        return settings.send_inline == 0 && send_one(queue, *packets[0]);
     }
 }
 
@@ -49,7 +49,17 @@ uint32_t send_some(TxQueue& queue, rte_mbuf** packets, uint32_t count) {
     return sent != 0 ? sent : kSendAny(queue, packets[0]);
 }
 
-// The WQEs come first: that hides the wait for the CQE's line, which the NIC has just written.
+// CQEs are read after the WQEs are written, which hides the wait for a line that the NIC wrote.
+template <class Isa>
+uint16_t finish_burst(TxQueue& queue, std::byte* doorbell_register, uint32_t taken,
+                      uint32_t offered) {
+    const bool healthy = queue.reclaim<Isa::kVectorBytes>();
+    queue.end_burst(doorbell_register, taken, offered);
+    if (!healthy) [[unlikely]]
+        queue.gate.hand_over();
+    return taken;
+}
+
 template <class Isa, SendStyle kStyle>
 uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
                     std::byte* doorbell_register) {
@@ -61,23 +71,24 @@ uint16_t send_burst(TxQueue* owner, rte_mbuf** packets, uint32_t count,
         if (sent == 0 && !queue.make_room()) break;
         taken += sent;
     }
-    const bool healthy = queue.reclaim<Isa::kVectorBytes>();
-    queue.end_burst(doorbell_register, taken, count);
-    if (!healthy) [[unlikely]]
-        queue.gate.hand_over();
-    return taken;
+    return finish_burst<Isa>(queue, doorbell_register, taken, count);
 }
 
-// Knowing the count spares a lone packet every loop, and the stack frame that vectors need.
+// Knowing the count spares an ordinary lone packet every loop, and the frame that vectors need.
+template <class Isa>
 uint16_t send_lone(TxQueue* queue, rte_mbuf** packet, std::byte* doorbell_register) {
-    return send_burst<Scalar, SendStyle::kMultiPacket>(queue, packet, 1, doorbell_register);
+    if (!queue->begin_burst()) return 0;
+    if (queue->settings.send_inline == 0 && send_one(*queue, **packet)) [[likely]]
+        return finish_burst<Scalar>(*queue, doorbell_register, 1, 1);
+    return Isa::template apart<send_burst<Isa, SendStyle::kMultiPacket>>(queue, packet, 1U,
+                                                                         doorbell_register);
 }
 
 template <class Isa, SendStyle kStyle>
 uint16_t through_register(TxQueue& queue, rte_mbuf** packets, uint16_t count,
                           std::byte* doorbell_register) noexcept {
     if (kStyle == SendStyle::kMultiPacket && count == 1)
-        return Scalar::apart<send_lone>(&queue, packets, doorbell_register);
+        return Scalar::apart<send_lone<Isa>>(&queue, packets, doorbell_register);
     return Isa::template apart<send_burst<Isa, kStyle>>(&queue, packets, uint32_t{count},
                                                         doorbell_register);
 }

@@ -59,6 +59,23 @@ inline bool ends_with_tag(uintptr_t frame, size_t inlined) {
     return is_vlan_tag(load_from<Be16>(reinterpret_cast<const void*>(frame + inlined - 2)));
 }
 
+// A run of one packet, as a SEND that inlines nothing. It never meets the end of the ring.
+inline bool send_one(TxQueue& queue, rte_mbuf& packet) {
+    if (!continues_run(queue.habits, packet)) return false;
+    const uintptr_t address = data_address(packet);
+    const uint32_t length = packet.data_len;
+    if (!queue.keys.last.covers(address, length) || !queue.has_room(kUnitsPerBlock) ||
+        queue.held.room() == 0)
+        return false;
+    const Draft wqe = queue.ring.open_block();
+    std::byte* at = write_ethernet(wqe.body(), queue.habits.kind.offloads, 0);
+    queue.ring.close(wqe, write_pointer(at, address, length, queue.keys.last.lkey),
+                     WqeOpcode::kSend, Report::kFirstError);
+    *queue.held.open() = &packet;
+    hold_run(queue, {1, length, !is_lone_and_plain(packet, queue.held.pool)}, packet);
+    return true;
+}
+
 // A run, as SENDs of one block: kInlined bytes, and a pointer to the rest.
 template <uint32_t kInlined>
 uint32_t send_singles(TxQueue* owner, rte_mbuf** packets, uint32_t count) {
