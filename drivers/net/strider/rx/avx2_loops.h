@@ -15,7 +15,8 @@ struct Avx2Loops {
 
     template <bool WithHash>
     [[gnu::target("avx2")]] static uint32_t expand(const Decoder& decoder, const MbufHeader& title,
-                                                   std::span<const MiniCqe> minis, Delivery to) {
+                                                   std::span<const MiniCqe> minis, Delivery to,
+                                                   auto& next_step) {
         const __m128i lengths = _mm_setr_epi8(kZero, kZero, kZero, kZero, 7, 6, kZero, kZero,  //
                                               7, 6, kZero, kZero, kZero, kZero, kZero, kZero);
         const __m128i fields = WithHash ? _mm_insert_epi32(lengths, 0x00010203, 3) : lengths;
@@ -31,7 +32,9 @@ struct Avx2Loops {
             own = _mm256_shuffle_epi8(own, from_mini);
             own = _mm256_min_epu16(_mm256_subs_epu16(own, trim), limit);
             sums = _mm256_add_epi32(sums, own);
-            store(to.packets[i] = to.mbufs[i], _mm256_or_si256(own, shared));
+            rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
+            store(mbuf, _mm256_or_si256(own, shared));
+            next_step(mbuf, minis[i].byte_count);
         }
         return _mm256_extract_epi32(sums, 5);
     }

@@ -91,13 +91,22 @@ private:
         // A striding block has one hash, that of its first packet, which so makes a run by itself.
         const bool first_hash = Striding && (title.header.flags & RTE_MBUF_F_RX_RSS_HASH) != 0;
         const auto minis = queue_.completions.minis(first_hash ? 1 : most);
-        const uint32_t bytes =
-            Loops::template expand<!Striding>(queue_.decoder, title.header, minis, to);
+        run = {{}, &minis[0].byte_count, sizeof(MiniCqe) / sizeof(Be32)};
+        uint32_t bytes = 0;
+        if constexpr (Striding) {
+            // The data follows the header at once, while the mbuf is sure to be in the cache.
+            StrideRing::SingleStrides<Loops> give_data(queue_.striding);
+            bytes =
+                Loops::template expand<false>(queue_.decoder, title.header, minis, to, give_data);
+            run.done = give_data.finish();
+        } else {
+            const auto nothing = [](rte_mbuf*, Be32) {};
+            bytes = Loops::template expand<true>(queue_.decoder, title.header, minis, to, nothing);
+        }
         if (first_hash) title.header.flags &= ~RTE_MBUF_F_RX_RSS_HASH;
         if (const uint32_t tag = title.flow_tag) {
             for (rte_mbuf* mbuf : std::span(to.packets, minis.size())) mbuf->hash.fdir.hi = tag - 1;
         }
-        run = {{}, &minis[0].byte_count, sizeof(MiniCqe) / sizeof(Be32)};
         queue_.completions.consume_minis(minis.size());
         return {uint32_t(minis.size()), bytes};
     }

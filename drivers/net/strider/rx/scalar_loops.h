@@ -30,16 +30,19 @@ struct UniformPool {
 };
 
 struct ScalarLoops {
-    // One mbuf for each mini CQE. Gives their bytes.
+    // One mbuf for each mini CQE, which then goes to `next_step` with its byte count. Gives their
+    // bytes.
     template <bool WithHash>
     static uint32_t expand(const Decoder& decoder, const MbufHeader& title,
-                           std::span<const MiniCqe> minis, Delivery to) {
+                           std::span<const MiniCqe> minis, Delivery to, auto& next_step) {
         MbufHeader header = title;
         uint32_t bytes = 0;
         for (size_t i = 0; i < minis.size(); ++i) {
             bytes += decoder.set_lengths(header.packet, minis[i].byte_count);
             if constexpr (WithHash) header.packet.hash = minis[i].hash.host();
-            MbufHeader::of(to.packets[i] = to.mbufs[i]) = header;
+            rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
+            MbufHeader::of(mbuf) = header;
+            next_step(mbuf, minis[i].byte_count);
         }
         return bytes;
     }

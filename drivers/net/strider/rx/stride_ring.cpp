@@ -75,8 +75,7 @@ void StrideRing::take_any(rte_mbuf*& mbuf, StridingCount count, Decoded& decoded
 // The NIC leaves no room between packets. So an mbuf gives up the end of its last stride as
 // headroom for the next, and where a packet reaches into that, the next is copied.
 bool StrideRing::lend(rte_mbuf* mbuf, uint8_t* data, uint32_t span) {
-    if (mbuf->pkt_len <= shape.copy_up_to || !has_headroom(data)) return false;
-    if (lent == 0 && !begin_lending()) return false;
+    if (mbuf->pkt_len <= shape.copy_up_to || !can_lend(data)) return false;
     const uint32_t filled = RTE_PKTMBUF_HEADROOM + shape.shift + mbuf->pkt_len + shape.crc;
     const uint16_t length = std::min(std::max(span, filled), 0xffffU);
     attach(mbuf, data - RTE_PKTMBUF_HEADROOM, length);

@@ -5,6 +5,7 @@
 #include <strider/receive_ring.h>
 
 #include <tuple>
+#include <utility>
 
 #include "drivers/net/strider/rx/mbuf_ring.h"
 
@@ -40,12 +41,9 @@ struct StridingRun {
     std::span<rte_mbuf*> packets;
     const Be32* counts;
     size_t spacing;  // between the counts, in words
+    size_t done;     // the first so many have their data already
 
-    StridingCount front() const { return {counts->host()}; }
-    void pop_front() {
-        packets = packets.subspan(1);
-        counts += spacing;
-    }
+    Be32 count(size_t index) const { return counts[index * spacing]; }
 };
 
 struct StrideRing {
@@ -104,18 +102,77 @@ struct StrideRing {
         return {&stash[0] + stash_first, std::min(most, kStashSize - stash_first)};
     }
 
+    // Gives their data to the usual packets, which take one stride each. From the first other
+    // packet on, or the buffer's end, it does nothing.
+    template <class Loops>
+    class SingleStrides {
+    public:
+        explicit SingleStrides(StrideRing& ring)
+            : ring_(ring),
+              stride_(size_t{1} << ring.shape.log_stride_size),
+              copy_limit_(ring.quick_copy_up_to),
+              data_(ring.next_stride),
+              stop_(ring.end) {}
+
+        bool operator()(rte_mbuf* mbuf, Be32 byte_count) {
+            if (data_ == stop_) [[unlikely]]
+                return false;
+            const uint32_t length = StridingCount{byte_count.host()}.length_if_one_stride();
+            if (length <= copy_limit_) {
+                copy_lines(static_cast<uint8_t*>(mbuf->buf_addr) + RTE_PKTMBUF_HEADROOM, length);
+            } else if (length <= lend_limit_ || starts_lending(length)) {
+                ring_.attach(mbuf, data_ - RTE_PKTMBUF_HEADROOM, stride_);
+            } else {
+                stop_ = data_;
+                return false;
+            }
+            data_ += stride_;
+            return true;
+        }
+
+        // Gives how many it took.
+        size_t finish() {
+            return (data_ - std::exchange(ring_.next_stride, data_)) >> ring_.shape.log_stride_size;
+        }
+
+    private:
+        // Whole lines, since both the stride and the mbuf have room for them.
+        void copy_lines(uint8_t* to, uint32_t length) const {
+            Loops::copy_line(to, data_);
+            for (size_t at = kLine; at < length + ring_.shape.shift; at += kLine) {
+                Loops::copy_line(to + at, data_ + at);
+            }
+        }
+
+        bool starts_lending(uint32_t length) {
+            if (length > ring_.quick_lend_up_to || !ring_.can_lend(data_)) return false;
+            lend_limit_ = ring_.quick_lend_up_to;
+            return true;
+        }
+
+        StrideRing& ring_;
+        const size_t stride_;
+        const uint32_t copy_limit_;
+        uint32_t lend_limit_ = 0;
+        uint8_t* data_;
+        uint8_t* stop_;
+    };
+
     // Gives each mbuf its data. Fillers and dropped packets leave the run, and `decoded`.
     template <class Loops>
     void take(StridingRun run, Decoded& decoded, RxCounters& counters) {
         const std::span packets = run.packets;
         stash_first += packets.size();
-        while (!run.packets.empty()) {
-            take_single_strides<Loops>(run);
-            if (next_stride != end && !run.packets.empty()) {
-                take_any(run.packets.front(), run.front(), decoded, counters);
-                run.pop_front();
-            }
+        for (size_t next = run.done;;) {
             if (next_stride == end) repost();
+            if (next == packets.size()) break;
+            SingleStrides<Loops> usual(*this);
+            while (next != packets.size() && usual(packets[next], run.count(next))) ++next;
+            usual.finish();
+            if (next_stride != end && next != packets.size()) {
+                take_any(packets[next], {run.count(next).host()}, decoded, counters);
+                ++next;
+            }
         }
         if (decoded.packets != packets.size()) [[unlikely]] {
             std::ignore = std::remove(packets.begin(), packets.end(), nullptr);
@@ -123,37 +180,9 @@ struct StrideRing {
     }
 
 private:
-    // The usual packets, which take one stride each. Stops at any other, and at the buffer's end.
-    template <class Loops>
-    void take_single_strides(StridingRun& run) {
-        const size_t stride = size_t{1} << shape.log_stride_size;
-        const uint32_t shift = shape.shift;
-        const uint32_t copy_limit = quick_copy_up_to;
-        const uint32_t lend_limit = lent != 0 && has_headroom(next_stride) ? quick_lend_up_to : 0;
-        uint8_t* data = next_stride;
-        uint8_t* const stop = std::min(end, data + run.packets.size() * stride);
-
-        for (; data != stop; data += stride, run.pop_front()) {
-            const uint32_t length = run.front().length_if_one_stride();
-            rte_mbuf* mbuf = run.packets.front();
-            if (length <= copy_limit) {
-                // Whole lines, since both the stride and the mbuf have room for them.
-                auto* to = static_cast<uint8_t*>(mbuf->buf_addr) + RTE_PKTMBUF_HEADROOM;
-                Loops::copy_line(to, data);
-                for (size_t at = kLine; at < length + shift; at += kLine) {
-                    Loops::copy_line(to + at, data + at);
-                }
-            } else if (length <= lend_limit) {
-                attach(mbuf, data - RTE_PKTMBUF_HEADROOM, stride);
-            } else {
-                break;
-            }
-        }
-        next_stride = data;
-    }
-
-    bool has_headroom(const uint8_t* data) const {
-        return data - RTE_PKTMBUF_HEADROOM >= claimed_until;
+    // If true, `data` must then be lent.
+    bool can_lend(const uint8_t* data) {
+        return data - RTE_PKTMBUF_HEADROOM >= claimed_until && (lent != 0 || begin_lending());
     }
 
     void attach(rte_mbuf* mbuf, uint8_t* buffer, uint16_t length) {
