@@ -35,14 +35,17 @@ public:
         size_t done = 0;
         for (; done != end; done += kGroup) {
             const auto [buffers, states] = load_group(mbufs + done);
-            const __m512i segments =
-                _mm512_mask_blend_epi64(kSecondWords, buffers, key) + (states & 0xffff);
+            const __m512i offsets_lengths = states & 0xffff;
+            const __m512i segments = _mm512_add_epi64(
+                _mm512_mask_blend_epi64(kSecondWords, buffers, key), offsets_lengths);
             const __m512i differences = states ^ state;
-            if (!_mm512_kortestz(_mm512_test_epi64_mask(differences, state_mask),
-                                 _mm512_cmpgt_epi64_mask(segments - lowest, spans))) [[unlikely]]
+            const __mmask8 outside =
+                _mm512_cmpgt_epi64_mask(_mm512_sub_epi64(segments, lowest), spans);
+            if (!_mm512_kortestz(_mm512_test_epi64_mask(differences, state_mask), outside))
+                [[unlikely]]
                 break;
 
-            sums += states & 0xffff;
+            sums += offsets_lengths;
             other_states |= differences;
             other_pools |= buffers ^ pool;
             if constexpr (std::same_as<Out, PointerSegment>) {
