@@ -5,7 +5,11 @@ harness_deps = [
     gtest_dep, support_dep, sim_dep, fmt_dep, rings_dep, threads_dep,
     declare_dependency(
         compile_args: '-DALLOW_EXPERIMENTAL_API',
-        link_args: '-Wl,--export-dynamic-symbol=ibv_fork_init',  # see harness.cpp
+        # The tests stand in for these, and are not linked with the libraries that have them.
+        link_args: [
+            '-Wl,--export-dynamic-symbol=ibv_fork_init',
+            '-Wl,--export-dynamic-symbol=rdma_leave_multicast',
+        ],
         dependencies: strider_dep,
     ),
 ]
