@@ -162,8 +162,9 @@ class Session(Model):
 
     def __init__(self, folder, command, env=None, **model):
         super().__init__(folder, **model)
-        program, *arguments = self.command_line(command)
-        self.child = pexpect.spawn(program, arguments, timeout=TIMEOUT, encoding="utf-8",
+        # Under nohup, or in a background job, the tests themselves start with signals ignored.
+        arguments = ["--default-signal", *self.command_line(command)]
+        self.child = pexpect.spawn("env", arguments, timeout=TIMEOUT, encoding="utf-8",
                                    codec_errors="replace", dimensions=(50, 1000),
                                    env={**os.environ, **(env or {})})
         self.child.delaybeforesend = None
