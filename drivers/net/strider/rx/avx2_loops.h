@@ -4,7 +4,6 @@
 
 #include <immintrin.h>
 
-#include "drivers/net/strider/pool_cache.h"
 #include "drivers/net/strider/rx/scalar_loops.h"
 
 namespace strider {
@@ -32,10 +31,11 @@ struct Avx2Loops {
             own = _mm256_shuffle_epi8(own, from_mini);
             own = _mm256_min_epu16(_mm256_subs_epu16(own, trim), limit);
             sums = _mm256_add_epi32(sums, own);
-            rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
+            rte_mbuf* mbuf = to.mbufs[i];
             store(mbuf, _mm256_or_si256(own, shared));
             next_step(mbuf, minis[i].byte_count);
         }
+        to.hand_out<32>(count);
         return _mm256_extract_epi32(sums, 5);
     }
 
@@ -64,7 +64,7 @@ struct Avx2Loops {
             tags |= cqe->tag_or_queue.wire;
             store(to.mbufs[count], _mm256_setr_m128i(state, packet));
         } while (++count < run.slots && run.is_packet(*++cqe));
-        copy_pointers<32>(to.packets, to.mbufs, count);
+        to.hand_out<32>(count);
         if ((Be32{tags}.host() & kFlowTagBits) != 0 || decoder.timestamp_offset >= 0) {
             for (size_t i = 0; i < count; ++i) decoder.add_extras(to.packets[i], run.cqes[i]);
         }

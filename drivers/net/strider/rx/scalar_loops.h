@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "drivers/net/strider/pool_cache.h"
 #include "drivers/net/strider/rx/decoder.h"
 
 namespace strider {
@@ -15,6 +16,13 @@ namespace strider {
 struct Delivery {
     rte_mbuf* const* mbufs;
     rte_mbuf** packets;
+
+    // Apart from the loop over the mbufs. On Intel cores, stores that miss the first-level cache
+    // overlap only if no stores to other lines come between them.
+    template <size_t kVectorBytes = 16>
+    void hand_out(size_t count) const {
+        copy_pointers<kVectorBytes>(packets, mbufs, count);
+    }
 };
 
 struct Decoded {
@@ -40,10 +48,11 @@ struct ScalarLoops {
         for (size_t i = 0; i < minis.size(); ++i) {
             bytes += decoder.set_lengths(header.packet, minis[i].byte_count);
             if constexpr (WithHash) header.packet.hash = minis[i].hash.host();
-            rte_mbuf* mbuf = to.packets[i] = to.mbufs[i];
+            rte_mbuf* mbuf = to.mbufs[i];
             MbufHeader::of(mbuf) = header;
             next_step(mbuf, minis[i].byte_count);
         }
+        to.hand_out(minis.size());
         return bytes;
     }
 
@@ -52,13 +61,14 @@ struct ScalarLoops {
         Decoded done{};
         for (; done.packets < run.slots && run.is_packet(run.cqes[done.packets]); ++done.packets) {
             const Cqe& cqe = run.cqes[done.packets];
-            rte_mbuf* mbuf = to.packets[done.packets] = to.mbufs[done.packets];
+            rte_mbuf* mbuf = to.mbufs[done.packets];
             PacketFields packet{packet_type_of(cqe), 0, 0, cqe.vlan_tci.host(),
                                 cqe.rss_hash.host()};
             done.bytes += decoder.set_lengths(packet, cqe.byte_count);
             MbufHeader::of(mbuf) = {decoder.rearm, decoder.flags_of(cqe), packet};
             decoder.add_extras(mbuf, cqe);
         }
+        to.hand_out(done.packets);
         return done;
     }
 
