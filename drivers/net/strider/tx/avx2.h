@@ -67,6 +67,7 @@ private:
                                (words_at(mbufs + done + 2, kPoolAt) ^ pool);
             }
             if constexpr (std::same_as<Out, PointerSegment>) {
+                prefetch_later_block(out + done);
                 _mm256_storeu_si256(reinterpret_cast<__m256i*>(held + done), load(mbufs + done, 0));
             }
             store(out + done, front.segment);
@@ -106,9 +107,9 @@ private:
                                    static_cast<const __m128i*>(RTE_PTR_ADD(mbufs[0], offset)));
     }
 
+    // Of the integer form, GCC makes a load and an insert.
     [[STRIDER_AVX2]] static __m256i both(const Sieve::Words& words) {
-        return _mm256_broadcastsi128_si256(
-            _mm_loadu_si128(reinterpret_cast<const __m128i*>(&words)));
+        return _mm256_castpd_si256(_mm256_broadcast_pd(reinterpret_cast<const __m128d*>(&words)));
     }
 
     [[STRIDER_AVX2]] static void store(Piece* at, __m256i segments) {

@@ -49,6 +49,7 @@ public:
             other_states |= differences;
             other_pools |= buffers ^ pool;
             if constexpr (std::same_as<Out, PointerSegment>) {
+                prefetch_later_block(static_cast<Out*>(out) + done);
                 std::memcpy(held + done, mbufs + done, kGroup * sizeof(void*));
             }
             store(static_cast<Out*>(out) + done, segments);

@@ -14,6 +14,12 @@ struct Piece {
     uint64_t length;
 };
 
+// A block of the ring was last written a lap ago, and has left the first-level cache since.
+inline void prefetch_later_block(const void* writing) {
+    constexpr size_t kBlocksAhead = 8;
+    __builtin_prefetch(RTE_PTR_ADD(writing, kBlocksAhead * kBlockBytes), 1);
+}
+
 struct Scalar {
     static constexpr size_t kVectorBytes = 16;
     static constexpr uint32_t kGroup = UINT32_MAX;

@@ -120,6 +120,7 @@ const Piece* write_pieces(TxQueue& queue, const Piece* next, const Piece* end, u
             const auto [address, length] = *next;
             if (length <= inline_limit) [[likely]] {
                 if (at + inline_units(length) * kUnitBytes > limit) break;
+                prefetch_later_block(at);
                 at = write_inline<Isa::kVectorBytes>(at, reinterpret_cast<void*>(address), length);
             } else {
                 if (at == limit || !queue.keys.reach(address, length)) break;
