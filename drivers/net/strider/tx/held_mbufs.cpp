@@ -8,7 +8,10 @@ using Segments = rte_mbuf* const*;
 
 // Both of these make a run of like segments fit for `pool`, and give its end.
 Segments prepare_direct(Segments at, Segments end, const rte_mempool* pool) {
-    for (; at != end && is_plain(**at, pool); ++at) unlink_segment(**at);
+    for (; at != end && is_plain(**at, pool); ++at) {
+        // Most are in no chain, and their cache lines can stay clean.
+        if ((*at)->next != nullptr || (*at)->nb_segs != 1) unlink_segment(**at);
+    }
     return at;
 }
 
