@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "test/ethdev/harness.h"
 
+#include <rte_epoll.h>
 #include <rte_errno.h>
+#include <rte_interrupts.h>
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
 
@@ -96,6 +98,12 @@ bool eventually(const std::function<bool()>& condition) {
     return true;
 }
 
+bool interrupted(int milliseconds) {
+    strider_sim_step();
+    rte_epoll_event event{};
+    return rte_epoll_wait(RTE_EPOLL_PER_THREAD, &event, 1, milliseconds) == 1;
+}
+
 std::string take_log() {
     const std::scoped_lock lock(log_mutex);
     return std::exchange(log_text, {});
@@ -163,6 +171,10 @@ Mbufs TestPort::receive(uint16_t queue, uint16_t burst) const {
         empty = count == 0 ? empty + 1 : 0;
     }
     return mbufs;
+}
+
+void TestPort::watch_interrupt() const {
+    REQUIRE(rte_eth_dev_rx_intr_ctl_q(id, 0, RTE_EPOLL_PER_THREAD, RTE_INTR_EVENT_ADD, nullptr));
 }
 
 void TestPort::send(Mbufs mbufs, uint16_t queue, uint16_t burst) const {

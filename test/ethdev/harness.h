@@ -44,6 +44,9 @@ Mbufs make_mbufs(rte_mempool* pool, const Frames& frames);
 // Steps the model until the condition holds, as it will once the control thread has acted.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition);
 
+// Steps the model, and tells if a queue that this thread watches interrupts within this time.
+bool interrupted(int milliseconds = 0);
+
 // All that DPDK and the driver logged since the test began, or since the last call.
 std::string take_log();
 
@@ -82,6 +85,9 @@ public:
     // Polls until the queue is empty.
     Mbufs receive(uint16_t queue = 0, uint16_t burst = 32) const;
     Frames receive_frames(uint16_t queue = 0) const { return frames_of(receive(queue)); }
+
+    // Of Rx queue 0, for interrupted().
+    void watch_interrupt() const;
 
     // Sends in bursts, stepping the model after each. Throws if the queue stalls.
     void send(Mbufs mbufs, uint16_t queue = 0, uint16_t burst = 32) const;

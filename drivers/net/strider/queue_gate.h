@@ -30,6 +30,7 @@ public:
         state_.compare_exchange_strong(open, State::kWanted);
     }
 
+    bool is_wanted() const noexcept { return state_.load() == State::kWanted; }
     bool needs_repair() const noexcept { return state_.load() == State::kHandedOver; }
     bool is_open() const noexcept { return state_.load() == State::kOpen; }
     bool is_closed() const noexcept { return state_.load() == State::kClosed; }

@@ -266,6 +266,19 @@ TEST_F(Ipoib, AnswersArpRequestsAndSolicitations) {
     EXPECT_EQ(port.stats().oerrors, 0U);
 }
 
+TEST_F(Ipoib, AnAnswerRaisesTheRxInterrupt) {
+    TestPort& port = probe_ib();
+    port.conf.intr_conf.rxq = 1;
+    port.start();
+    port.watch_interrupt();
+    REQUIRE(rte_eth_dev_rx_intr_enable(port.id, 0));
+    ASSERT_FALSE(interrupted(50));
+    port.send({arp_request("192.168.56.10")});
+    ASSERT_TRUE(eventually([] { return interrupted(); }));
+    EXPECT_EQ(port.receive_frames(),
+              Frames{arp(2, kRemoteMac, "192.168.56.10", kOwnMac, "192.168.56.24")});
+}
+
 // The last question has an answer, so all before it have been dealt with when that comes.
 TEST_F(Ipoib, LeavesOtherNeighbourMessagesUnanswered) {
     TestPort& port = start_ib();

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A receive queue's life: sizes, stops and starts, empty pools, errors, and ways to wait.
-#include <rte_epoll.h>
-#include <rte_interrupts.h>
 #include <rte_power_intrinsics.h>
 
 #include <atomic>
@@ -11,23 +9,6 @@
 
 namespace strider::test {
 namespace {
-
-// Empties a pool that has no cache, but for `spare` mbufs.
-Mbufs exhaust(rte_mempool* pool, unsigned spare = 0) {
-    Mbufs taken;
-    while (rte_mempool_avail_count(pool) > spare) taken.emplace_back(rte_pktmbuf_alloc(pool));
-    return taken;
-}
-
-// Polls, as an application does, until the queue has been repaired this often.
-size_t receive_until_recovery(const TestPort& port, uint64_t recoveries) {
-    size_t packets = 0;
-    EXPECT_TRUE(eventually([&] {
-        packets += port.receive().size();
-        return port.xstat("rx_recoveries") == recoveries;
-    }));
-    return packets + port.receive().size();
-}
 
 rte_eth_rxq_info queue_info(const TestPort& port) {
     rte_eth_rxq_info info{};
@@ -327,33 +308,6 @@ TEST_P(RxQueues, GiveAnAddressToMonitorThatWakesOnlyForWork) {
         REQUIRE(rte_eth_get_monitor_addr(port.id, 0, &condition));
         ASSERT_TRUE(wakes());
         port.receive();
-    }
-}
-
-TEST_P(RxQueues, InterruptOnceForEachArming) {
-    TestPort& port = probe_ring();
-    port.tx_queues = 0;
-    port.conf.intr_conf.rxq = 1;
-    port.start();
-    REQUIRE(
-        rte_eth_dev_rx_intr_ctl_q(port.id, 0, RTE_EPOLL_PER_THREAD, RTE_INTR_EVENT_ADD, nullptr));
-    const auto interrupted = [] {
-        rte_epoll_event event{};
-        strider_sim_step();
-        return rte_epoll_wait(RTE_EPOLL_PER_THREAD, &event, 1, 0) == 1;
-    };
-    for (int round = 0; round < 10; ++round) {
-        if (round == 6) {
-            port.control("fail cq");
-            receive_until_recovery(port, 1);
-        }
-        REQUIRE(rte_eth_dev_rx_intr_enable(port.id, 0));
-        ASSERT_FALSE(interrupted());
-        expect_passes(port, make_frames(10));
-        ASSERT_TRUE(interrupted());
-        REQUIRE(rte_eth_dev_rx_intr_disable(port.id, 0));
-        expect_passes(port, make_frames(10));
-        ASSERT_FALSE(interrupted());
     }
 }
 

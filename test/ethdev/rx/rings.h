@@ -48,4 +48,21 @@ inline bool is_lent(const Mbuf& mbuf) {
     return RTE_MBUF_HAS_EXTBUF(mbuf) != 0;
 }
 
+// Empties a pool that has no cache, but for `spare` mbufs.
+inline Mbufs exhaust(rte_mempool* pool, unsigned spare = 0) {
+    Mbufs taken;
+    while (rte_mempool_avail_count(pool) > spare) taken.emplace_back(rte_pktmbuf_alloc(pool));
+    return taken;
+}
+
+// Polls, as an application does, until the queue has been repaired this often.
+inline size_t receive_until_recovery(const TestPort& port, uint64_t recoveries) {
+    size_t packets = 0;
+    EXPECT_TRUE(eventually([&] {
+        packets += port.receive().size();
+        return port.xstat("rx_recoveries") == recoveries;
+    }));
+    return packets + port.receive().size();
+}
+
 }  // namespace strider::test

@@ -2,6 +2,7 @@
 #include "drivers/net/strider/rx/queue_control.h"
 
 #include "drivers/net/strider/flow/steering.h"
+#include "drivers/net/strider/ipoib/fabric.h"
 #include "drivers/net/strider/memory/keys.h"
 
 namespace strider {
@@ -36,16 +37,17 @@ RxPlan RxQueueControl::plan() {
     return plan_rx_queue(request, port_.options(), port_.capabilities());
 }
 
-void RxQueueControl::open(ibv_comp_channel* channel) {
+void RxQueueControl::open(InterruptLine* line) {
     queue_->configure(plan().layout, port_.data().port_id);
-    channel_ = channel;
-    work_ = std::make_unique<WorkQueue>(port_, queue_->layout, channel_);
+    line_ = line;
+    work_ = std::make_unique<WorkQueue>(port_, queue_->layout, channel());
     queue_->completions.attach(work_->raw_cq(), queue_->layout.compressed);
-    queue_->lost = cq_failed_ = wants_interrupt_ = false;
+    queue_->lost = cq_failed_ = false;
 }
 
 void RxQueueControl::close() noexcept {
     stop();
+    wants_interrupt_ = false;
     work_.reset();
     replaced_.clear();
     buffers_.reset();
@@ -67,6 +69,7 @@ void RxQueueControl::start() {
         stop();
         throw;
     }
+    queue_->unfinished = false;
     queue_->gate.open();
     port_.data().rx_queue_state[index_] = RTE_ETH_QUEUE_STATE_STARTED;
 }
@@ -91,7 +94,7 @@ void RxQueueControl::resume() {
 // No verb repairs a CQ, and a WQ cannot change its CQ.
 void RxQueueControl::replace_work_queue() {
     if (replaced_.empty()) {
-        auto fresh = std::make_unique<WorkQueue>(port_, queue_->layout, channel_);
+        auto fresh = std::make_unique<WorkQueue>(port_, queue_->layout, channel());
         replaced_.push_back(std::exchange(work_, std::move(fresh)));
         queue_->completions.attach(work_->raw_cq(), queue_->layout.compressed);
     }
@@ -113,7 +116,7 @@ void RxQueueControl::set_vlan_strip(bool strip, bool own) {
 void RxQueueControl::take_channel_events(WorkQueue& work) const {
     ibv_cq* cq = nullptr;
     void* context = nullptr;
-    while (channel_ != nullptr && ibv_get_cq_event(channel_, &cq, &context) == 0) {
+    while (line_ != nullptr && ibv_get_cq_event(channel(), &cq, &context) == 0) {
         if (cq == work.cq()) {
             work.count_event();
         } else {
@@ -126,15 +129,26 @@ void RxQueueControl::enable_interrupt() {
     disable_interrupt();
     work_->arm(queue_->completions.ring.consumed);
     wants_interrupt_ = true;
+    armed_unfinished_ = queue_->unfinished;
 }
 
 // A CQ cannot be disarmed, so one more event may come.
 void RxQueueControl::disable_interrupt() {
-    if (!work_ || channel_ == nullptr) {
+    if (!work_ || line_ == nullptr) {
         fail(EINVAL, "Rx interrupts need intr_conf.rxq, and a port that is started");
     }
     take_channel_events(*work_);
+    line_->lower();
     wants_interrupt_ = false;
+}
+
+// Work that only a burst can do, and that no CQE announces: to hand a failed queue over, to fill
+// a ring that the pool left empty, and to deliver the driver's own answers.
+void RxQueueControl::wake_if_needed() {
+    if (!wants_interrupt_ || queue_->gate.is_closed()) return;
+    Fabric* fabric = queue_->layout.fabric;
+    const bool has_answers = fabric != nullptr && queue_->takes_answers && !fabric->answers.empty();
+    if (queue_->gate.is_wanted() || armed_unfinished_ || has_answers) line_->raise();
 }
 
 void RxQueueControl::on_event(const ibv_async_event& event) {

@@ -6,6 +6,7 @@
 
 #include "drivers/net/strider/log.h"
 #include "drivers/net/strider/rx/buffers.h"
+#include "drivers/net/strider/rx/interrupts.h"
 #include "drivers/net/strider/rx/work_queue.h"
 
 namespace strider {
@@ -18,7 +19,7 @@ public:
     bool is_deferred() const { return queue_->deferred; }
 
     // While it is open the queue has a WQ, made for the port's present MTU and offloads.
-    void open(ibv_comp_channel* channel);
+    void open(InterruptLine* line);
     void close() noexcept;
     ibv_wq* wq() const { return work_ ? work_->wq() : nullptr; }
     ibv_qp* underlay_qp() const { return work_ ? work_->underlay_qp() : nullptr; }
@@ -34,11 +35,13 @@ public:
 
     void on_event(const ibv_async_event& event);
     void repair_if_needed();
+    void wake_if_needed();
 
 private:
     RxPlan plan();
     void replace_work_queue();
     void resume();
+    ibv_comp_channel* channel() const { return line_ != nullptr ? line_->channel() : nullptr; }
     void take_channel_events(WorkQueue& work) const;
     std::string describe_failure(const Leftovers& left) const;
 
@@ -46,8 +49,9 @@ private:
     uint16_t index_;
     int socket_;
     RxRequest request_;
-    ibv_comp_channel* channel_ = nullptr;
+    InterruptLine* line_ = nullptr;
     bool wants_interrupt_ = false;
+    bool armed_unfinished_ = false;
     bool cq_failed_ = false;
     LogLimiter repair_log_;
 

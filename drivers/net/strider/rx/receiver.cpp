@@ -39,7 +39,7 @@ ibv_qp* Receiver::underlay_qp(uint16_t index) const {
 }
 
 void Receiver::open(RxQueueControl& control, uint16_t index) const {
-    control.open(interrupts_ ? interrupts_->channel(index) : nullptr);
+    control.open(interrupts_ ? &interrupts_->line(index) : nullptr);
     if (!control.is_deferred()) control.start();
 }
 
@@ -121,7 +121,9 @@ void Receiver::on_event(const ibv_async_event& event) {
 void Receiver::tick() {
     if (port_.shared().removed) return;
     for (const auto& control : queues_) {
-        if (control) control->repair_if_needed();
+        if (!control) continue;
+        control->repair_if_needed();
+        control->wake_if_needed();
     }
 }
 
