@@ -30,12 +30,15 @@ namespace {
 
 }  // namespace
 
+bool has_answers(const RxQueue& queue) noexcept {
+    return queue.takes_answers && !queue.decoder.fabric->answers.empty();
+}
+
 uint16_t receive_datagrams(void* opaque, rte_mbuf** packets, uint16_t room) noexcept {
     RxQueue& queue = *static_cast<RxQueue*>(opaque);
     if (!queue.gate.enter()) return 0;
     uint16_t count = 0;
-    while (queue.takes_answers && count < room && !queue.decoder.fabric->answers.empty() &&
-           (packets[count] = take_answer(queue)) != nullptr) {
+    while (count < room && has_answers(queue) && (packets[count] = take_answer(queue)) != nullptr) {
         ++count;
     }
     rte_mbuf** const received = packets + count;

@@ -56,6 +56,11 @@ private:
     }
 };
 
+struct RxQueue;
+
+// Whether the queue's next burst has answers of the driver's own to deliver.
+bool has_answers(const RxQueue& queue) noexcept;
+
 // The burst function of an InfiniBand port: receive_burst(), with the driver's own answers added.
 uint16_t receive_datagrams(void* queue, rte_mbuf** packets, uint16_t room) noexcept;
 

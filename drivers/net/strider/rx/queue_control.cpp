@@ -2,7 +2,7 @@
 #include "drivers/net/strider/rx/queue_control.h"
 
 #include "drivers/net/strider/flow/steering.h"
-#include "drivers/net/strider/ipoib/fabric.h"
+#include "drivers/net/strider/ipoib/receive.h"
 #include "drivers/net/strider/memory/keys.h"
 
 namespace strider {
@@ -16,7 +16,7 @@ RxQueueControl::RxQueueControl(Port& port, uint16_t index, int socket, RxRequest
       queue_(allocate_shared<RxQueue>("a receive queue", socket)) {
     queue_->counters = &port.rx_counters(index);
     queue_->deferred = deferred;
-    queue_->takes_answers = index == 0;
+    queue_->takes_answers = index == 0 && port.shared().fabric != nullptr;
     const RxPlan planned = plan();
     queue_->layout = planned.layout;
     for (const std::string& remark : planned.remarks) {
@@ -146,9 +146,7 @@ void RxQueueControl::disable_interrupt() {
 // a ring that the pool left empty, and to deliver the driver's own answers.
 void RxQueueControl::wake_if_needed() {
     if (!wants_interrupt_ || queue_->gate.is_closed()) return;
-    Fabric* fabric = queue_->layout.fabric;
-    const bool has_answers = fabric != nullptr && queue_->takes_answers && !fabric->answers.empty();
-    if (queue_->gate.is_wanted() || armed_unfinished_ || has_answers) line_->raise();
+    if (queue_->gate.is_wanted() || armed_unfinished_ || has_answers(*queue_)) line_->raise();
 }
 
 void RxQueueControl::on_event(const ibv_async_event& event) {
