@@ -96,9 +96,12 @@ def test_captures_hold_the_frames_that_were_forwarded(primary, runtime, tool):
 
         try:
             wait_for(has_captured, "the capture")
+            # pdump frees its ring without waiting for testpmd's callback to leave it.
+            primary.cmd("stop")
         finally:
             capture.send_signal(signal.SIGINT)
         assert capture.wait(TIMEOUT) == 0, capture.stdout.read()
+    primary.cmd("start")
     assert {bytes(frame) for frame in rdpcap(str(file))} == set(flows(20))
 
 
